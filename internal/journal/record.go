@@ -1,0 +1,64 @@
+package journal
+
+import (
+	"time"
+
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+// Format is the version of a record.
+const Format = 1
+
+// Kind says what a record is about.
+type Kind string
+
+// The kinds of record.
+const (
+	KindStart    Kind = "start"    // the signed start
+	KindPlace    Kind = "place"    // the host and its isolation
+	KindLease    Kind = "lease"    // a lease changed state
+	KindFetch    Kind = "fetch"    // the repository is about to be fetched
+	KindSandbox  Kind = "sandbox"  // it is about to be booted, parked, restored or destroyed
+	KindCommand  Kind = "command"  // a step is about to run
+	KindExit     Kind = "exit"     // a step ended, with the paths that it changed
+	KindRequest  Kind = "request"  // a request and its verdict, before anything is sent
+	KindAsk      Kind = "ask"      // a person is asked
+	KindDecision Kind = "decision" // the signed answer, or the expiry
+	KindSending  Kind = "sending"  // an approval is used up
+	KindReply    Kind = "reply"    // what came of a request that was let through
+	KindChange   Kind = "change"   // the change and its verdict
+	KindPublish  Kind = "publish"  // a push or a pull request is about to be made
+	KindEnd      Kind = "end"      // how the task ended
+)
+
+// Record is one line of the journal. Append fills in the first four fields.
+type Record struct {
+	Format int       `json:"format"`
+	Seq    int64     `json:"seq"`
+	Prev   string    `json:"prev"`
+	Time   time.Time `json:"time"`
+
+	Kind Kind   `json:"kind"`
+	Step string `json:"step,omitempty"`
+	// Action is what is about to be done, in one line.
+	Action string `json:"action,omitempty"`
+	// Exchange ties the records of one request together.
+	Exchange   uint64 `json:"exchange,omitempty"`
+	Verdict    string `json:"verdict,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+	Credential string `json:"credential,omitempty"`
+	Approval   string `json:"approval,omitempty"`
+	// Status is a reply's HTTP status.
+	Status   int    `json:"status,omitempty"`
+	ExitCode *int   `json:"exit_code,omitempty"`
+	Command  string `json:"command,omitempty"`
+	// Paths are quoted as Go strings where they are not printable UTF-8.
+	Paths []string `json:"paths,omitempty"`
+
+	Start    *task.Signed[task.Start]    `json:"start,omitempty"`
+	Lease    *task.Lease                 `json:"lease,omitempty"`
+	Ask      *task.Ask                   `json:"ask,omitempty"`
+	Decision *task.Signed[task.Decision] `json:"decision,omitempty"`
+	Change   *task.Change                `json:"change,omitempty"`
+	Ending   *task.Ending                `json:"ending,omitempty"`
+}

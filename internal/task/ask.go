@@ -1,0 +1,117 @@
+package task
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// AskKind is what an ask holds up.
+type AskKind string
+
+// The kinds of ask.
+const (
+	AskStart   AskKind = "start"
+	AskRequest AskKind = "request"
+	AskPublish AskKind = "publish"
+)
+
+// Ask is a question to a person. Its ID stands for one Digest for good.
+type Ask struct {
+	ID   string  `json:"id"`
+	Task string  `json:"task"`
+	Kind AskKind `json:"kind"`
+	Step string  `json:"step,omitempty"`
+	// Action is one line, such as "POST https://example.com/refunds".
+	Action string `json:"action"`
+	// Reason names the rule that asked, and Layers the layers that did.
+	Reason string   `json:"reason"`
+	Layers []string `json:"layers,omitempty"`
+	// Credential is the name and scope of the one that would be added.
+	Credential string `json:"credential,omitempty"`
+	// Headers is the request's forwarded headers, one "Name: value" a line.
+	Headers Blob `json:"headers,omitzero"`
+	// Body is the request's body, the task file at a start, or the diff at publishing.
+	Body   Blob   `json:"body,omitzero"`
+	Digest string `json:"digest"`
+	// Notes are what else the person should know.
+	Notes   []string  `json:"notes,omitempty"`
+	Asked   time.Time `json:"asked"`
+	Expires time.Time `json:"expires"`
+}
+
+// Decision is a person's answer to an ask. It reaches the workflow signed.
+type Decision struct {
+	Format  int       `json:"format"`
+	Ask     string    `json:"ask"`
+	Digest  string    `json:"digest"`
+	Approve bool      `json:"approve"`
+	By      string    `json:"by"`
+	Reason  string    `json:"reason,omitempty"`
+	At      time.Time `json:"at"`
+}
+
+// Answers returns an error unless d was made for exactly this ask, in time.
+func (d Decision) Answers(ask Ask) error {
+	if d.Ask != ask.ID || d.Digest != ask.Digest {
+		return fmt.Errorf("the decision was made for something other than approval %s", ask.ID)
+	}
+	if !d.At.Before(ask.Expires) {
+		return fmt.Errorf("approval %s has expired", ask.ID)
+	}
+	return nil
+}
+
+// Signable is what control signs.
+type Signable interface {
+	Start | Decision
+	purpose() string
+	format() int
+}
+
+func (Start) purpose() string    { return "sluice start\n" }
+func (Decision) purpose() string { return "sluice decision\n" }
+func (s Start) format() int      { return s.Format }
+func (d Decision) format() int   { return d.Format }
+
+// Signed is a value with control's signature. Body is kept as the signed
+// bytes, so that the signature holds whatever fields a later version adds.
+type Signed[T Signable] struct {
+	Body      json.RawMessage `json:"body"`
+	Signature []byte          `json:"signature"`
+}
+
+// ErrSignature means that a value was not signed by this installation.
+var ErrSignature = errors.New("not signed by this installation of Sluice")
+
+// Sign signs value.
+func Sign[T Signable](key ed25519.PrivateKey, value T) (Signed[T], error) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return Signed[T]{}, err
+	}
+	return Signed[T]{Body: body, Signature: ed25519.Sign(key, append([]byte(value.purpose()), body...))}, nil
+}
+
+// Verify returns the value if key signed it.
+func (s Signed[T]) Verify(key ed25519.PublicKey) (T, error) {
+	var zero T
+	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, append([]byte(zero.purpose()), s.Body...), s.Signature) {
+		return zero, ErrSignature
+	}
+	return s.Unverified()
+}
+
+// Unverified returns the value without a check. It is for display only.
+func (s Signed[T]) Unverified() (T, error) {
+	var value, zero T
+	if err := json.Unmarshal(s.Body, &value); err != nil {
+		return zero, err
+	}
+	if value.format() > Format {
+		return zero, fmt.Errorf("format %d was written by a newer Sluice; upgrade this one", value.format())
+	}
+	return value, nil
+}

@@ -1,0 +1,120 @@
+package task
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"time"
+)
+
+// Plan is what the workflow needs to know of a task. Scripts and rules stay in
+// the store.
+type Plan struct {
+	Steps []Step `json:"steps"`
+	// Credentials names what will be minted.
+	Credentials []string      `json:"credentials,omitempty"`
+	Time        time.Duration `json:"time"`
+	// PullRequest says that publishing ends in one.
+	PullRequest bool `json:"pull_request,omitempty"`
+	// Key checks decisions.
+	Key ed25519.PublicKey `json:"key"`
+	// Asks must be approved before anything is minted.
+	Asks    []Ask `json:"asks,omitempty"`
+	Journal Head  `json:"journal"`
+}
+
+// Step describes one step of a plan.
+type Step struct {
+	Name string `json:"name"`
+	// Command is the first line of the script, shortened.
+	Command string `json:"command"`
+}
+
+// Ref names a task to the host that it was placed on. A host refuses a Ref
+// whose epoch is not the current one.
+type Ref struct {
+	ID    string `json:"id"`
+	Epoch int    `json:"epoch"`
+}
+
+// Placement is the host that runs a task's sandbox.
+type Placement struct {
+	Host      string `json:"host"`
+	Queue     string `json:"queue"`
+	Epoch     int    `json:"epoch"`
+	Isolation string `json:"isolation"`
+	// Warning is set when the isolation is no security boundary.
+	Warning string `json:"warning,omitempty"`
+}
+
+// Leases is the outcome of minting or revoking.
+type Leases struct {
+	// Leases holds the latest lease of each credential.
+	Leases  []Lease `json:"leases,omitempty"`
+	Journal Head    `json:"journal"`
+}
+
+// StepOutcome says why running a step returned. With neither Done nor Asks,
+// the worker was stopping, and the step goes on when it is run again.
+type StepOutcome struct {
+	Done     bool `json:"done,omitempty"`
+	ExitCode int  `json:"exit_code,omitempty"`
+	// Failure says why a step that is done failed.
+	Failure string `json:"failure,omitempty"`
+	// Changed counts the paths that the step changed.
+	Changed int `json:"changed,omitempty"`
+	// Asks are the requests that are held. The sandbox is frozen.
+	Asks    []Ask `json:"asks,omitempty"`
+	Journal Head  `json:"journal"`
+}
+
+// Parking is the outcome of parking.
+type Parking struct {
+	// Reset counts the other requests that could not be carried across.
+	Reset   int  `json:"reset,omitempty"`
+	Journal Head `json:"journal"`
+}
+
+// Resolution closes an ask. Without a Decision, it has expired.
+type Resolution struct {
+	Ask      string            `json:"ask"`
+	Decision *Signed[Decision] `json:"decision,omitempty"`
+}
+
+// Checked is the outcome of collecting and judging the change.
+type Checked struct {
+	Change Change `json:"change,omitzero"`
+	// Refusal says which rule denies publishing.
+	Refusal string `json:"refusal,omitempty"`
+	// Asks must be approved before publishing.
+	Asks    []Ask `json:"asks,omitempty"`
+	Journal Head  `json:"journal"`
+}
+
+// Published is where the change went.
+type Published struct {
+	Branch      string `json:"branch"`
+	Commit      string `json:"commit"`
+	PullRequest string `json:"pull_request,omitempty"`
+	Journal     Head   `json:"journal"`
+}
+
+// Ending is how a task ended.
+type Ending struct {
+	Status Status `json:"status"`
+	Error  string `json:"error,omitempty"`
+}
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks err as one that trying again cannot cure. Nil stays nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// IsPermanent reports whether err was marked by Permanent.
+func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }

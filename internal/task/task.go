@@ -1,0 +1,173 @@
+// Package task holds the plain data that travels between Sluice's parts and
+// through the workflow history. All of it is stored, so a field may be added
+// but never renamed or given a new meaning. None of it may hold a secret.
+package task
+
+import (
+	"crypto/rand"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Format is the version of the data in this package.
+const Format = 1
+
+// The names by which a task is known in Temporal.
+const (
+	Workflow     = "Task"
+	Queue        = "sluice"
+	UpdateDecide = "decide"
+	// MemoState is the memo that holds the task's State.
+	MemoState = "task"
+)
+
+var idPattern = regexp.MustCompile(`^[a-z2-7]{10}$`)
+
+// NewID returns a fresh task ID. It is also the workflow's ID.
+func NewID() string { return strings.ToLower(rand.Text()[:10]) }
+
+// ValidID reports whether id has the form of a task ID, and so is safe in a
+// path or a branch name.
+func ValidID(id string) bool { return idPattern.MatchString(id) }
+
+// AskID returns the ID of a task's nth approval.
+func AskID(id string, n int) string { return id + "-" + strconv.Itoa(n) }
+
+// TaskOfAsk returns the task that an approval's ID belongs to.
+func TaskOfAsk(askID string) (id string, ok bool) {
+	id, number, _ := strings.Cut(askID, "-")
+	n, err := strconv.Atoi(number)
+	return id, err == nil && n > 0 && ValidID(id) && AskID(id, n) == askID
+}
+
+// Branch returns the branch that a task publishes.
+func Branch(id string) string { return "sluice/" + id }
+
+// Status is where a task stands.
+type Status string
+
+// The statuses. The last four are final.
+const (
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Waiting   Status = "waiting"
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	Denied    Status = "denied"
+	Cancelled Status = "cancelled"
+)
+
+// Final reports whether the task has ended.
+func (s Status) Final() bool { return s != Queued && s != Running && s != Waiting }
+
+// Blob refers to bytes in the task's store.
+type Blob struct {
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+}
+
+// Head is the last record of a journal. It vouches for all before it.
+type Head struct {
+	Seq  int64  `json:"seq"`
+	Hash string `json:"hash"`
+}
+
+// Start is a request to run a task. It reaches the workflow signed.
+type Start struct {
+	Format    int       `json:"format"`
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	Requester string    `json:"requester"`
+	At        time.Time `json:"at"`
+	// FileName is the task file's name, for messages. File is its content.
+	FileName string            `json:"file_name"`
+	File     Blob              `json:"file"`
+	Repo     Repo              `json:"repo"`
+	Inputs   map[string]string `json:"inputs,omitempty"`
+}
+
+// State returns the state of a task that has only just been started.
+func (s Start) State() State {
+	return State{ID: s.ID, Name: s.Name, Repo: s.Repo.Location, Requester: s.Requester, Status: Queued, Created: s.At}
+}
+
+// Repo is the repository that a task works on.
+type Repo struct {
+	// Location is an absolute path if Local, and otherwise a URL.
+	Location string `json:"location"`
+	Local    bool   `json:"local,omitempty"`
+	// Base is fixed at the start for a local repository, and empty for a URL.
+	Base Base `json:"base,omitzero"`
+}
+
+// Base is the commit that a task starts from.
+type Base struct {
+	Commit string `json:"commit"`
+	Branch string `json:"branch,omitempty"`
+	// Dirty says that Commit is a snapshot of uncommitted files.
+	Dirty bool `json:"dirty,omitempty"`
+}
+
+// State is what people are told about a task. It is the workflow's memo while
+// it runs and its result at the end, and the JSON that the commands print.
+type State struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	Repo      string `json:"repo"`
+	Requester string `json:"requester"`
+	Status    Status `json:"status"`
+	Parked    bool   `json:"parked"`
+	// Step is the step that is running, or that failed.
+	Step      string    `json:"step,omitempty"`
+	Isolation string    `json:"isolation"`
+	Error     string    `json:"error"`
+	Warnings  []string  `json:"warnings,omitempty"`
+	Created   time.Time `json:"created"`
+	Ended     time.Time `json:"ended,omitzero"`
+	// Approvals are the asks that wait for a decision.
+	Approvals   []Ask   `json:"approvals,omitempty"`
+	Base        string  `json:"base,omitempty"`
+	Change      Change  `json:"change,omitzero"`
+	Branch      string  `json:"branch,omitempty"`
+	Commit      string  `json:"commit,omitempty"`
+	PullRequest string  `json:"pull_request,omitempty"`
+	Leases      []Lease `json:"leases,omitempty"`
+	Journal     Head    `json:"journal,omitzero"`
+}
+
+// Change is what a task did to the repository, published or not. It is zero if
+// nothing changed.
+type Change struct {
+	Commit string `json:"commit"`
+	Files  int    `json:"files"`
+	Diff   Blob   `json:"diff"`
+}
+
+// LeaseState is how far a lease has come.
+type LeaseState string
+
+// The states of a lease.
+const (
+	// LeaseIntended is recorded before minting.
+	LeaseIntended LeaseState = "intended"
+	LeaseLive     LeaseState = "live"
+	// LeaseRevoked means that the issuer no longer honours the secret.
+	LeaseRevoked LeaseState = "revoked"
+	// LeaseWithdrawn means that the secret cannot be revoked, and is gone from the gate.
+	LeaseWithdrawn LeaseState = "withdrawn"
+	// LeaseLost means that minting gave no answer. If a token was issued, nobody holds it.
+	LeaseLost LeaseState = "lost"
+	// LeaseRefused means that minting failed, and no token exists.
+	LeaseRefused LeaseState = "refused"
+)
+
+// Lease is the public part of a credential.
+type Lease struct {
+	ID         string     `json:"id"`
+	Credential string     `json:"credential"`
+	Scope      string     `json:"scope"`
+	Expires    time.Time  `json:"expires,omitzero"`
+	State      LeaseState `json:"state"`
+}
