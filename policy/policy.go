@@ -1,0 +1,155 @@
+// Package policy decides whether a task may do something. It does no I/O.
+//
+// A policy is a stack of layers, each a Scope. Every layer judges every action
+// and the strictest verdict wins, so another layer can only narrow. Within a
+// layer, deny beats ask and ask beats allow.
+//
+// Servers differ on how they read a path: whether %2F is a slash, whether case
+// or a trailing slash matters, and more. A deny or ask rule matches if any
+// reading is inside it, and an allow rule only if every reading is.
+//
+// All values are immutable, and every zero value denies.
+package policy
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Scope is the rules of one layer.
+type Scope struct {
+	Allow, Ask, Deny []Rule
+	// Otherwise is for network actions that no rule of this layer matches.
+	// When it is nil, they are left to the other layers.
+	Otherwise *Effect
+}
+
+// Policy judges actions. The zero value denies them all, however it is narrowed.
+type Policy struct {
+	layers []layer
+}
+
+// New returns a policy with one layer, named "task". Its Otherwise defaults to Ask.
+func New(task Scope) Policy {
+	if task.Otherwise == nil {
+		task.Otherwise = new(Ask)
+	}
+	return Policy{[]layer{newLayer("task", task)}}
+}
+
+// Narrow returns a copy of the policy with one more layer. The name appears in verdicts.
+func (p Policy) Narrow(layer string, s Scope) Policy {
+	if len(p.layers) == 0 {
+		return p
+	}
+	return Policy{append(slices.Clone(p.layers), newLayer(layer, s))}
+}
+
+// Judge returns the strictest verdict of any layer on any of the actions. Among
+// equally strict ones it names a rule before an Otherwise, then the first.
+func (p Policy) Judge(actions ...Action) Verdict {
+	if len(p.layers) == 0 {
+		return Verdict{Reason: "No policy is in force, so everything is denied."}
+	}
+	if len(actions) == 0 || slices.ContainsFunc(actions, func(a Action) bool { return a.kind == "" }) {
+		return Verdict{Reason: "The action could not be named, so it is denied."}
+	}
+	decisive := finding{effect: Allow, action: actions[0]}
+	var askedBy []string
+	for _, l := range p.layers {
+		for _, action := range actions {
+			found := l.judge(action)
+			if found.effect == Ask && !slices.Contains(askedBy, l.name) {
+				askedBy = append(askedBy, l.name)
+			}
+			if found.effect < decisive.effect || found.effect == decisive.effect && found.ground > decisive.ground {
+				decisive = found
+			}
+		}
+	}
+	verdict := decisive.verdict()
+	if verdict.Effect == Ask {
+		verdict.AskedBy = askedBy
+	}
+	return verdict
+}
+
+type layer struct {
+	name  string
+	scope Scope
+}
+
+// newLayer copies the scope, so that its owner cannot change the policy later.
+func newLayer(name string, s Scope) layer {
+	own := Scope{Allow: slices.Clone(s.Allow), Ask: slices.Clone(s.Ask), Deny: slices.Clone(s.Deny)}
+	if s.Otherwise != nil {
+		own.Otherwise = new(Deny)
+		if *s.Otherwise == Ask || *s.Otherwise == Allow {
+			*own.Otherwise = *s.Otherwise
+		}
+	}
+	return layer{name, own}
+}
+
+func (l layer) judge(a Action) finding {
+	for _, list := range []struct {
+		effect  Effect
+		rules   []Rule
+		matches func(Rule, Action) bool
+	}{
+		{Deny, l.scope.Deny, Rule.possibly},
+		{Ask, l.scope.Ask, Rule.possibly},
+		{Allow, l.scope.Allow, Rule.surely},
+	} {
+		for _, rule := range list.rules {
+			if list.matches(rule, a) {
+				return finding{effect: list.effect, ground: byRule, layer: l.name, rule: rule, action: a}
+			}
+		}
+	}
+	if a.kind == kindHTTP && !a.implied && l.scope.Otherwise != nil {
+		return finding{effect: *l.scope.Otherwise, ground: byOtherwise, layer: l.name, action: a}
+	}
+	return finding{effect: Allow, action: a}
+}
+
+// ground is why a layer found as it did. A greater one tells a reader more.
+type ground int
+
+const (
+	byDefault ground = iota
+	byOtherwise
+	byRule
+)
+
+// finding is what one layer says about one action.
+type finding struct {
+	effect Effect
+	ground ground
+	layer  string
+	rule   Rule
+	action Action
+}
+
+func (f finding) verdict() Verdict {
+	v := Verdict{Effect: f.effect, Layer: f.layer}
+	// A request's URL stays out of the reason: it can be long, and its query private.
+	subject := "This request"
+	if f.action.kind == kindChange {
+		subject = fmt.Sprintf("The change to %q", f.action.path)
+	}
+	outcome := map[Effect]string{Deny: "is denied", Ask: "needs approval", Allow: "is allowed"}[f.effect]
+	switch {
+	case f.ground == byRule:
+		v.Rule = f.rule.String()
+		v.Reason = fmt.Sprintf(`%s %s under the %s layer's %s rule "%s".`, subject, outcome, f.layer, f.effect, v.Rule)
+	case f.ground == byOtherwise:
+		v.Rule = "otherwise: " + f.effect.String()
+		v.Reason = fmt.Sprintf(`%s %s under the %s layer's "%s", as none of its rules covers it.`, subject, outcome, f.layer, v.Rule)
+	case f.action.implied:
+		v.Reason = subject + " is allowed, as the task implies it and no rule restricts it."
+	default:
+		v.Reason = subject + " is allowed, as no rule restricts it."
+	}
+	return v
+}

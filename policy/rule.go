@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice-run/sluice/policy/internal/pathmatch"
+	"github.com/sluice-run/sluice/policy/internal/urlmatch"
+)
+
+// Rule describes a set of actions. The zero value fails closed: it allows
+// nothing, and among deny or ask rules it matches everything.
+type Rule struct {
+	kind   string
+	method string
+	urls   urlmatch.Pattern
+	paths  pathmatch.Glob
+}
+
+// ruleMethods is a closed list, because a misspelt method would leave a deny
+// rule without effect.
+var ruleMethods = strings.Fields(`* GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PURGE
+	PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH LIST`)
+
+// ParseRule reads the rule that a file writes as "kind: text". An "http" rule
+// has a method or *, then a pattern as for ParsePattern. A "change" rule has a
+// glob for paths in the repository.
+func ParseRule(kind, text string) (Rule, error) {
+	switch kind {
+	case kindHTTP:
+		method, target, err := splitRequest(text)
+		if err != nil {
+			return Rule{}, err
+		}
+		if !slices.Contains(ruleMethods, method) {
+			return Rule{}, fmt.Errorf("%.40q is not a known HTTP method; use one such as GET, POST, PUT, PATCH or DELETE, or * for all", method)
+		}
+		urls, err := urlmatch.Parse(target)
+		if err != nil {
+			return Rule{}, err
+		}
+		return Rule{kind: kind, method: method, urls: urls}, nil
+	case kindChange:
+		paths, err := pathmatch.Parse(strings.TrimSpace(text))
+		if err != nil {
+			return Rule{}, err
+		}
+		return Rule{kind: kind, paths: paths}, nil
+	default:
+		return Rule{}, unknownKind(kind)
+	}
+}
+
+func unknownKind(kind string) error {
+	if slices.Contains([]string{"packages", "github", "aws", "tcp", "tool"}, kind) {
+		return fmt.Errorf("%q rules are not supported in this version of Sluice; use http or change", kind)
+	}
+	return fmt.Errorf("%.40q is not a kind of rule or action; use http or change", kind)
+}
+
+// String returns the rule in canonical form, as in "http: GET https://example.com/**".
+func (r Rule) String() string {
+	switch r.kind {
+	case kindHTTP:
+		return "http: " + r.method + " " + r.urls.String()
+	case kindChange:
+		return "change: " + string(r.paths)
+	default:
+		return ""
+	}
+}
+
+// surely is how an allow rule matches: under every reading of the action.
+func (r Rule) surely(a Action) bool {
+	switch {
+	case r.kind != a.kind:
+		return false
+	case r.kind == kindHTTP:
+		return r.hasMethod(a.method) && r.urls.Surely(a.url.parts)
+	default:
+		return r.paths.Surely(a.path)
+	}
+}
+
+// possibly is how a deny or ask rule matches: under any reading of the action.
+func (r Rule) possibly(a Action) bool {
+	switch {
+	case r.kind != a.kind:
+		return r.kind == ""
+	case r.kind == kindHTTP:
+		return r.hasMethod(a.method) && r.urls.Possibly(a.url.parts)
+	default:
+		return r.paths.Possibly(a.path)
+	}
+}
+
+func (r Rule) hasMethod(method string) bool {
+	return r.method == "*" || r.method == method || r.method == "GET" && method == "HEAD"
+}
