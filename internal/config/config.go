@@ -1,0 +1,129 @@
+// Package config reads the operator's file, sluice.yml, and the secrets that it
+// points to. docs/configuration.md describes the format.
+//
+// A server runs tasks from many shells, so the package never reads the
+// process's own environment: callers pass the Env that applies.
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice-run/sluice/internal/yamlfile"
+	"github.com/sluice-run/sluice/internal/yamlfile/schema"
+	"github.com/sluice-run/sluice/policy"
+)
+
+// Config is a checked operator's file, with its defaults filled in. It holds no secret.
+type Config struct {
+	// Driver is "auto" or "qemu".
+	Driver string
+	GitHub GitHub
+	// Expire is how long an approval waits for its answer.
+	Expire time.Duration
+	// Hosts is keyed by a host as policy.ParseHost gives it, or by such a host
+	// and a port as net.JoinHostPort joins them.
+	Hosts       map[string]Host
+	Credentials map[string]Credential
+	// Ceiling is nil if the operator set none.
+	Ceiling *policy.Scope
+}
+
+func defaults() *Config {
+	return &Config{
+		Driver:      "auto",
+		GitHub:      GitHub{URL: publicGitHub, API: publicGitHubAPI},
+		Expire:      72 * time.Hour,
+		Hosts:       map[string]Host{},
+		Credentials: map[string]Credential{},
+	}
+}
+
+// Load reads the file at path. An empty path gives the defaults.
+func Load(path string) (*Config, error) {
+	if path == "" {
+		return defaults(), nil
+	}
+	data, err := yamlfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse checks an operator's file, without opening the files that it names.
+// Their paths are taken from the folder of filename. The faults of the file
+// come as a yamlfile.Errors.
+func Parse(filename string, data []byte) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(filename))
+	if err != nil {
+		return nil, fmt.Errorf("find the folder of %s: %w", filename, err)
+	}
+	r := reader{Config: defaults(), dir: dir}
+	err = yamlfile.Decode(filename, data, func(root yamlfile.Node) { root.Fields(r.fields(), unsupported...) })
+	if err != nil {
+		return nil, err
+	}
+	return r.Config, nil
+}
+
+// LooksLikeConfig reports whether a file is meant as an operator's file rather
+// than as a task. Its keys decide, and if they cannot, its name.
+func LooksLikeConfig(filename string, data []byte) bool {
+	var task, config bool
+	// A file with faults is still one or the other, and Parse reports them.
+	_ = yamlfile.Decode(filename, data, func(root yamlfile.Node) {
+		for _, entry := range root.Entries() {
+			switch _, known := (reader{}).fields()[entry.Name]; entry.Name {
+			case "steps":
+				task = true
+			case "credentials":
+				config = config || entry.Value.IsMap()
+			default:
+				config = config || known || slices.Contains(unsupported, entry.Name)
+			}
+		}
+	})
+	name := filepath.Base(filename)
+	return !task && (config || strings.TrimSuffix(name, filepath.Ext(name)) == "sluice")
+}
+
+// reader fills a Config from a file in dir.
+type reader struct {
+	*Config
+	dir string
+}
+
+var unsupported = []string{"temporal", "slack", "people", "models", "packages", "retention", "vault"}
+
+func (r reader) fields() yamlfile.Fields {
+	return yamlfile.Fields{
+		"sandbox":     func(n yamlfile.Node) { n.Fields(yamlfile.Fields{"driver": r.readDriver}) },
+		"github":      r.readGitHub,
+		"approvals":   func(n yamlfile.Node) { n.Fields(yamlfile.Fields{"expire": r.readExpire}, "by", "self") },
+		"hosts":       r.readHosts,
+		"credentials": r.readCredentials,
+		"ceiling":     func(n yamlfile.Node) { r.Ceiling = schema.Scope(n) },
+	}
+}
+
+func (r reader) readDriver(n yamlfile.Node) {
+	if name, _ := n.Text(); slices.Contains([]string{"firecracker", "gvisor", "container"}, strings.ToLower(name)) {
+		n.Failf("the driver %q is not supported in this version of Sluice; use auto or qemu", name)
+		return
+	}
+	r.Driver = n.Choice("auto", "qemu")
+}
+
+func (r reader) readExpire(n yamlfile.Node) { r.Expire = n.Duration(time.Second, 365*24*time.Hour) }
+
+// resolve takes a relative path from the folder dir.
+func resolve(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}

@@ -1,0 +1,61 @@
+package config
+
+import (
+	"math"
+	"strings"
+
+	"github.com/sluice-run/sluice/internal/yamlfile"
+	"github.com/sluice-run/sluice/policy"
+)
+
+const (
+	publicGitHub    = "https://github.com"
+	publicGitHubAPI = "https://api.github.com"
+)
+
+// GitHub says where GitHub is and how to sign in: with App and Key, with Token,
+// or with neither.
+type GitHub struct {
+	App int64
+	Key *Secret
+	// Token is a personal token.
+	Token *Secret
+	// URL and API are canonical, and have no trailing slash.
+	URL, API string
+}
+
+func (r reader) readGitHub(n yamlfile.Node) {
+	g := &r.GitHub
+	keys := n.Fields(yamlfile.Fields{
+		"app":   func(n yamlfile.Node) { g.App = n.Int(1, math.MaxInt64) },
+		"key":   func(n yamlfile.Node) { g.Key = new(r.readSecret(n)) },
+		"token": func(n yamlfile.Node) { g.Token = new(r.readSecret(n)) },
+		"url":   func(n yamlfile.Node) { g.URL = readBaseURL(n) },
+		"api":   func(n yamlfile.Node) { g.API = readBaseURL(n) },
+	}, "repos", "access")
+	if !keys["api"] && g.URL != publicGitHub {
+		g.API = g.URL + "/api/v3"
+	}
+	switch {
+	case keys["app"] && !keys["key"]:
+		n.Failf(`the GitHub App has no private key; add "key: {file: app.pem}"`)
+	case keys["key"] && !keys["app"]:
+		n.Failf(`the private key belongs to no GitHub App; add "app:" with the App's ID`)
+	case keys["app"] && keys["token"]:
+		n.Failf(`"github" has both an App and a personal token; keep one`)
+	}
+}
+
+func readBaseURL(n yamlfile.Node) string {
+	text, ok := n.Word()
+	if !ok {
+		return ""
+	}
+	u, err := policy.ParseURL(text)
+	if err != nil {
+		n.Failf("%v", err)
+	} else if u.Query() != "" {
+		n.Failf("%s has a query; remove the ? and what follows", n.Name())
+	}
+	return strings.TrimRight(u.String(), "/")
+}

@@ -1,0 +1,123 @@
+package taskfile
+
+import (
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sluice-run/sluice/internal/yamlfile"
+	"github.com/sluice-run/sluice/internal/yamlfile/schema"
+)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+	gib = 1 << 30
+	tib = 1 << 40
+
+	maxCredentials = 100
+	maxTitle       = 256
+	maxBody        = 48 * kib // GitHub takes 65,536 characters, and Sluice adds its own
+	maxValue       = 64 * kib
+	maxEnv         = 512 * kib // the task's and a step's together stay below Linux's 2 MiB
+)
+
+func (f *File) read(root yamlfile.Node) {
+	keys := root.Fields(yamlfile.Fields{
+		"env":         func(n yamlfile.Node) { f.Env = readEnv(n) },
+		"steps":       f.readSteps,
+		"credentials": f.readCredentials,
+		"scope": func(n yamlfile.Node) {
+			if scope := schema.Scope(n); scope != nil {
+				f.Scope = *scope
+			}
+		},
+		"approve": f.readApprove,
+		"limits":  f.Limits.read,
+		"publish": f.Publish.read,
+	}, "on", "image", "setup", "services", "mode")
+	if !keys["steps"] && (root.IsMap() || root.IsEmpty()) {
+		root.Failf(noSteps)
+	}
+}
+
+func readEnv(n yamlfile.Node) map[string]string {
+	env := map[string]string{}
+	size := 0
+	for _, entry := range n.Entries() {
+		switch {
+		case !schema.IsVariable(entry.Name):
+			entry.Key.Failf("%.40q is not a variable's name; use up to 256 letters, digits and _, not starting with a digit", entry.Name)
+		case strings.HasPrefix(entry.Name, "SLUICE_"):
+			entry.Key.Failf("names that start with SLUICE_ are reserved; rename %s", entry.Name)
+		default:
+			env[entry.Name], _ = entry.Value.TextUpTo(maxValue)
+			size += len(entry.Name) + len(env[entry.Name])
+		}
+	}
+	if size > maxEnv {
+		n.Failf("the variables take more than %d KiB; move long values into files in the repository", maxEnv/kib)
+	}
+	return env
+}
+
+func (f *File) readCredentials(n yamlfile.Node) {
+	if n.IsMap() {
+		n.Failf("a task only names its credentials; write credentials: [NAME], and define NAME in the operator's sluice.yml")
+		return
+	}
+	names := schema.CredentialNames{}
+	for _, item := range n.List() {
+		if name, ok := names.Add(item); ok {
+			f.Credentials = append(f.Credentials, name)
+		}
+	}
+	if len(f.Credentials) > maxCredentials {
+		n.Failf("the task names more than %d credentials; keep those that it needs", maxCredentials)
+	}
+}
+
+func (f *File) readApprove(n yamlfile.Node) {
+	for _, item := range n.List() {
+		switch item.Choice("start", "publish") {
+		case "start":
+			f.ApproveStart = true
+		case "publish":
+			f.ApprovePublish = true
+		}
+	}
+}
+
+func (l *Limits) read(n yamlfile.Node) {
+	wholeMiB := func(size int64) int64 { return (size + mib - 1) / mib * mib }
+	n.Fields(yamlfile.Fields{
+		"cpus":   func(n yamlfile.Node) { l.CPUs = int(n.Int(1, 128)) },
+		"memory": func(n yamlfile.Node) { l.Memory = wholeMiB(n.Size(256*mib, tib)) },
+		"disk":   func(n yamlfile.Node) { l.Disk = wholeMiB(n.Size(64*mib, 4*tib)) },
+		"time":   func(n yamlfile.Node) { l.Time = n.Duration(time.Second, 30*24*time.Hour) },
+	}, "processes", "cost")
+}
+
+func (p *Publish) read(n yamlfile.Node) {
+	n.Fields(yamlfile.Fields{
+		"title": func(n yamlfile.Node) { p.Title = readLine(n, maxTitle) },
+		"body":  func(n yamlfile.Node) { p.Body, _ = n.TextUpTo(maxBody) },
+		"draft": func(n yamlfile.Node) { p.Draft = n.Bool() },
+	})
+}
+
+// readLine reads text that is shown in terminals and on cards, where a control
+// character could make it look like something else. A fault gives "".
+func readLine(n yamlfile.Node, limit int) string {
+	text, _ := n.Word()
+	switch {
+	case utf8.RuneCountInString(text) > limit:
+		n.Failf("%s is longer than %d characters; shorten it", n.Name(), limit)
+	case strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) }):
+		n.Failf("%s has a line break or a control character; write one printable line", n.Name())
+	default:
+		return text
+	}
+	return ""
+}

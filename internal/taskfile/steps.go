@@ -1,0 +1,90 @@
+package taskfile
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/sluice-run/sluice/internal/yamlfile"
+	"github.com/sluice-run/sluice/internal/yamlfile/schema"
+)
+
+const (
+	maxSteps  = 200
+	maxScript = 256 * kib
+	maxName   = 100
+	maxDir    = 1024
+
+	workspace = "/workspace"
+	noSteps   = `the task has no steps; add "steps:" with at least one "- run: COMMAND" below it`
+)
+
+func (f *File) readSteps(n yamlfile.Node) {
+	items := n.List()
+	switch {
+	case len(items) == 0 && !n.IsMap():
+		n.Failf(noSteps)
+	case len(items) > maxSteps:
+		n.Failf("the task has more than %d steps; join some into one script", maxSteps)
+		return
+	}
+	lines := map[string]int{}
+	for i, item := range items {
+		step := readStep(item)
+		if step.Name == "" {
+			step.Name = fmt.Sprintf("step-%d", i+1)
+		}
+		if line, taken := lines[step.Name]; taken {
+			item.Failf("the step on line %d is also named %q; give each step a name of its own", line, step.Name)
+		}
+		lines[step.Name] = item.Line()
+		f.Steps = append(f.Steps, step)
+	}
+}
+
+func readStep(n yamlfile.Node) Step {
+	var s Step
+	if !n.IsMap() {
+		n.Failf(`a step is a set of keys; write "- run: COMMAND"`)
+		return s
+	}
+	keys := n.Fields(yamlfile.Fields{
+		"name":  func(n yamlfile.Node) { s.Name = readLine(n, maxName) },
+		"run":   func(n yamlfile.Node) { s.Run = readScript(n) },
+		"dir":   func(n yamlfile.Node) { s.Dir = readDir(n) },
+		"env":   func(n yamlfile.Node) { s.Env = readEnv(n) },
+		"scope": func(n yamlfile.Node) { s.Scope = schema.Scope(n) },
+	}, "agent", "prompt", "root", "if")
+	if !keys["run"] && !keys["agent"] && !keys["prompt"] {
+		n.Failf(`the step has nothing to do; add "run: COMMAND"`)
+	}
+	return s
+}
+
+func readScript(n yamlfile.Node) string {
+	if n.IsList() {
+		n.Failf(`"run" is one script, not a list; write "run: |" with the commands on the lines below`)
+		return ""
+	}
+	if _, ok := n.Word(); !ok {
+		return ""
+	}
+	script, _ := n.TextUpTo(maxScript)
+	return script
+}
+
+func readDir(n yamlfile.Node) string {
+	dir := path.Clean(readLine(n, maxDir))
+	if rest, ok := strings.CutPrefix(dir+"/", workspace+"/"); ok {
+		dir = path.Clean(rest)
+	}
+	switch first, _, _ := strings.Cut(dir, "/"); {
+	case dir == ".":
+		return ""
+	case strings.Contains(dir, `\`):
+		n.Failf(`"dir" has a backslash; separate folders with /`)
+	case first == "" || first == ".." || first == "~":
+		n.Failf(`"dir" leads out of the workspace; write a path from the root of the repository, such as server`)
+	}
+	return dir
+}

@@ -1,0 +1,81 @@
+// Package taskfile reads a task file. docs/task-file.md describes the format.
+package taskfile
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/sluice-run/sluice/internal/yamlfile"
+	"github.com/sluice-run/sluice/policy"
+)
+
+// File is a checked task file, with its defaults filled in.
+type File struct {
+	Env                          map[string]string
+	Steps                        []Step
+	Credentials                  []string
+	Scope                        policy.Scope
+	ApproveStart, ApprovePublish bool
+	Limits                       Limits
+	Publish                      Publish
+}
+
+// Step is one script of a task.
+type Step struct {
+	// Name is one printable line, unique in the file. The default is "step-N", from 1.
+	Name string
+	Run  string
+	// Dir is a clean path relative to the workspace, or "" for the workspace itself.
+	Dir string
+	// Env holds the step's own variables, which go over the file's.
+	Env   map[string]string
+	Scope *policy.Scope
+}
+
+// Limits is what a task may take of its host.
+type Limits struct {
+	CPUs int
+	// Memory and Disk are in bytes, rounded up to whole MiB.
+	Memory, Disk int64
+	Time         time.Duration
+}
+
+// Publish describes the commit and the pull request. Title and Body may be empty.
+type Publish struct {
+	Title, Body string
+	Draft       bool
+}
+
+// Read returns the contents of a task file, and refuses one that is too large
+// without reading it all.
+func Read(path string) ([]byte, error) { return yamlfile.Read(path) }
+
+// Parse checks a task file. Its error is a yamlfile.Errors, which shows filename.
+func Parse(filename string, data []byte) (*File, error) {
+	f := &File{
+		Limits:  Limits{CPUs: 2, Memory: 2 * gib, Disk: 10 * gib, Time: 30 * time.Minute},
+		Publish: Publish{Draft: true},
+	}
+	if err := yamlfile.Decode(filename, data, f.read); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Policy returns the policy in force during a step, given by its index, or
+// outside all steps for -1. Its layers are "task", then "operator" unless
+// ceiling is nil, then `step "name"` if the step has a scope. An index that the
+// file does not have gives a policy that denies everything.
+func (f *File) Policy(ceiling *policy.Scope, step int) policy.Policy {
+	if step < -1 || step >= len(f.Steps) {
+		return policy.Policy{}
+	}
+	p := policy.New(f.Scope)
+	if ceiling != nil {
+		p = p.Narrow("operator", *ceiling)
+	}
+	if step >= 0 && f.Steps[step].Scope != nil {
+		p = p.Narrow(fmt.Sprintf("step %q", f.Steps[step].Name), *f.Steps[step].Scope)
+	}
+	return p
+}

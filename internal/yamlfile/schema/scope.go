@@ -1,0 +1,72 @@
+// Package schema reads the parts that a task file and the operator's file have
+// in common.
+package schema
+
+import (
+	"slices"
+
+	"github.com/sluice-run/sluice/internal/yamlfile"
+	"github.com/sluice-run/sluice/policy"
+)
+
+const maxRules = 1000
+
+// Scope reads allow, ask, deny and otherwise. An empty node gives nil.
+func Scope(n yamlfile.Node) *policy.Scope {
+	if n.IsEmpty() {
+		return nil
+	}
+	var s policy.Scope
+	n.Fields(yamlfile.Fields{
+		"allow": func(n yamlfile.Node) { s.Allow = rules(n) },
+		"ask":   func(n yamlfile.Node) { s.Ask = rules(n) },
+		"deny":  func(n yamlfile.Node) { s.Deny = rules(n) },
+		"otherwise": func(n yamlfile.Node) {
+			s.Otherwise = new(policy.Deny)
+			if n.Choice("ask", "deny") == "ask" {
+				*s.Otherwise = policy.Ask
+			}
+		},
+	})
+	return &s
+}
+
+func rules(n yamlfile.Node) []policy.Rule {
+	items := n.List()
+	if len(items) > maxRules {
+		n.Failf("%s has more than %d rules; join some with wildcards", n.Name(), maxRules)
+		return nil
+	}
+	var all []policy.Rule
+	for _, item := range items {
+		if rule, ok := rule(item); ok {
+			all = append(all, rule)
+		}
+	}
+	return all
+}
+
+func rule(n yamlfile.Node) (policy.Rule, bool) {
+	if !n.IsMap() || len(n.Entries()) != 1 {
+		n.Failf(`a rule is one kind with its text; write each as "- http: GET https://example.com/**" or "- change: docs/**", without the quotes`)
+		return policy.Rule{}, false
+	}
+	entry := n.Entries()[0]
+	if slices.Contains([]string{"packages", "github", "aws", "tcp", "tool"}, entry.Name) {
+		entry.Key.Failf("%q rules are not supported in this version of Sluice; use http or change", entry.Name)
+		return policy.Rule{}, false
+	}
+	if kinds := []string{"change", "http"}; !slices.Contains(kinds, entry.Name) {
+		entry.Unknown(kinds...)
+		return policy.Rule{}, false
+	}
+	text, ok := entry.Value.Word()
+	if !ok {
+		return policy.Rule{}, false
+	}
+	parsed, err := policy.ParseRule(entry.Name, text)
+	if err != nil {
+		entry.Value.Failf("%v", err)
+	}
+	return parsed, err == nil
+}
