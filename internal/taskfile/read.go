@@ -114,10 +114,13 @@ func readLine(n yamlfile.Node, limit int) string {
 	switch {
 	case utf8.RuneCountInString(text) > limit:
 		n.Failf("%s is longer than %d characters; shorten it", n.Name(), limit)
-	case strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) }):
+	case strings.ContainsFunc(text, unprintable):
 		n.Failf("%s has a line break or a control character; write one printable line", n.Name())
 	default:
 		return text
 	}
 	return ""
 }
+
+// unprintable lets the joiners through, which some scripts and emoji need.
+func unprintable(r rune) bool { return !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r) }
