@@ -55,21 +55,22 @@ func (p Policy) Judge(actions ...Action) Verdict {
 		return Verdict{Reason: "The action could not be named, so it is denied."}
 	}
 	decisive := finding{effect: Allow, action: actions[0]}
-	var askedBy []string
-	for _, l := range p.layers {
-		for _, action := range actions {
-			found := l.judge(action)
-			if found.effect == Ask && !slices.Contains(askedBy, l.name) {
-				askedBy = append(askedBy, l.name)
-			}
+	asked := make([]bool, len(p.layers))
+	for _, action := range actions {
+		judged := newSubject(action)
+		for i, l := range p.layers {
+			found := l.judge(judged)
+			asked[i] = asked[i] || found.effect == Ask
 			if found.effect < decisive.effect || found.effect == decisive.effect && found.ground > decisive.ground {
 				decisive = found
 			}
 		}
 	}
 	verdict := decisive.verdict()
-	if verdict.Effect == Ask {
-		verdict.AskedBy = askedBy
+	for i, l := range p.layers {
+		if asked[i] && verdict.Effect == Ask {
+			verdict.AskedBy = append(verdict.AskedBy, l.name)
+		}
 	}
 	return verdict
 }
@@ -91,11 +92,11 @@ func newLayer(name string, s Scope) layer {
 	return layer{name, own}
 }
 
-func (l layer) judge(a Action) finding {
+func (l layer) judge(a subject) finding {
 	for _, list := range []struct {
 		effect  Effect
 		rules   []Rule
-		matches func(Rule, Action) bool
+		matches func(Rule, subject) bool
 	}{
 		{Deny, l.scope.Deny, Rule.possibly},
 		{Ask, l.scope.Ask, Rule.possibly},
@@ -103,14 +104,14 @@ func (l layer) judge(a Action) finding {
 	} {
 		for _, rule := range list.rules {
 			if list.matches(rule, a) {
-				return finding{effect: list.effect, ground: byRule, layer: l.name, rule: rule, action: a}
+				return finding{effect: list.effect, ground: byRule, layer: l.name, rule: rule, action: a.Action}
 			}
 		}
 	}
 	if a.kind == kindHTTP && !a.implied && l.scope.Otherwise != nil {
-		return finding{effect: *l.scope.Otherwise, ground: byOtherwise, layer: l.name, action: a}
+		return finding{effect: *l.scope.Otherwise, ground: byOtherwise, layer: l.name, action: a.Action}
 	}
-	return finding{effect: Allow, action: a}
+	return finding{effect: Allow, action: a.Action}
 }
 
 // ground is why a layer found as it did. A greater one tells a reader more.
@@ -134,22 +135,22 @@ type finding struct {
 func (f finding) verdict() Verdict {
 	v := Verdict{Effect: f.effect, Layer: f.layer}
 	// A request's URL stays out of the reason: it can be long, and its query private.
-	subject := "This request"
+	what := "This request"
 	if f.action.kind == kindChange {
-		subject = fmt.Sprintf("The change to %q", f.action.path)
+		what = fmt.Sprintf("The change to %q", f.action.path)
 	}
 	outcome := map[Effect]string{Deny: "is denied", Ask: "needs approval", Allow: "is allowed"}[f.effect]
 	switch {
 	case f.ground == byRule:
 		v.Rule = f.rule.String()
-		v.Reason = fmt.Sprintf(`%s %s under the %s layer's %s rule "%s".`, subject, outcome, f.layer, f.effect, v.Rule)
+		v.Reason = fmt.Sprintf(`%s %s under the %s layer's %s rule "%s".`, what, outcome, f.layer, f.effect, v.Rule)
 	case f.ground == byOtherwise:
 		v.Rule = "otherwise: " + f.effect.String()
-		v.Reason = fmt.Sprintf(`%s %s under the %s layer's "%s", as none of its rules covers it.`, subject, outcome, f.layer, v.Rule)
+		v.Reason = fmt.Sprintf(`%s %s under the %s layer's "%s", as none of its rules covers it.`, what, outcome, f.layer, v.Rule)
 	case f.action.implied:
-		v.Reason = subject + " is allowed, as the task implies it and no rule restricts it."
+		v.Reason = what + " is allowed, as the task implies it and no rule restricts it."
 	default:
-		v.Reason = subject + " is allowed, as no rule restricts it."
+		v.Reason = what + " is allowed, as no rule restricts it."
 	}
 	return v
 }

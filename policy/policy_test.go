@@ -49,7 +49,7 @@ func TestP4StrictestLayerWins(t *testing.T) {
 		{task, []policy.Action{do("GET" + h + "/v2")}, "ask|task|otherwise: ask", []string{"task"}},
 		{task, []policy.Action{do("DELETE" + h + "/v1/a")}, "deny|operator|http: DELETE" + h + "/**", nil},
 		{task, []policy.Action{do("GET" + h + "/v2/refunds")}, "ask|operator|http: *" + h + "/*/refunds", []string{"task", "operator"}},
-		{task, []policy.Action{do("GET" + h + "/v1/refunds"), do("change: go.mod")}, "ask|task|change: go.mod", []string{"task", "operator"}},
+		{task, []policy.Action{do("GET" + h + "/v1/refunds"), do("change: go.mod")}, "ask|operator|http: *" + h + "/*/refunds", []string{"task", "operator"}},
 		{task, []policy.Action{do("change: go.mod"), do("change: secrets/a")}, "deny|operator|change: secrets/**", nil},
 		{step, []policy.Action{do("GET" + h + "/v1/a")}, "allow|task|http: *" + h + "/v1/**", nil},
 		{step, []policy.Action{do("GET" + h + "/v1/b")}, "deny|step|otherwise: deny", nil},

@@ -71,25 +71,33 @@ func (r Rule) String() string {
 	}
 }
 
+// subject is an action while it is being judged.
+type subject struct {
+	Action
+	target *urlmatch.Target
+}
+
+func newSubject(a Action) subject { return subject{a, urlmatch.NewTarget(a.url.parts)} }
+
 // surely is how an allow rule matches: under every reading of the action.
-func (r Rule) surely(a Action) bool {
+func (r Rule) surely(a subject) bool {
 	switch {
 	case r.kind != a.kind:
 		return false
 	case r.kind == kindHTTP:
-		return r.hasMethod(a.method) && r.urls.Surely(a.url.parts)
+		return r.hasMethod(a.method) && r.urls.Surely(a.target)
 	default:
 		return r.paths.Surely(a.path)
 	}
 }
 
 // possibly is how a deny or ask rule matches: under any reading of the action.
-func (r Rule) possibly(a Action) bool {
+func (r Rule) possibly(a subject) bool {
 	switch {
 	case r.kind != a.kind:
 		return r.kind == ""
 	case r.kind == kindHTTP:
-		return r.hasMethod(a.method) && r.urls.Possibly(a.url.parts)
+		return r.hasMethod(a.method) && r.urls.Possibly(a.target)
 	default:
 		return r.paths.Possibly(a.path)
 	}

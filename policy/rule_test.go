@@ -117,6 +117,7 @@ func TestOriginAndMethodRules(t *testing.T) {
 func TestChangeRules(t *testing.T) {
 	for glob, cases := range map[string]map[fit][]string{
 		"migrations/**":   {inside: {"migrations", "migrations/a/b.sql", "./migrations/.a", `"migrations/a\nb"`}, unsure: {"Migrations/a", "migra\u200ctions/a"}, outside: {"a/migrations/b", "migrations2"}},
+		"db*/**":          {inside: {"db2/a"}, unsure: {"DB"}},
 		"/docs/":          {inside: {"docs/a/b"}},
 		".github":         {inside: {".github"}, unsure: {".github/a/b.yml", ".GitHub/a"}, outside: {".github2/a"}},
 		"docs/*":          {inside: {"docs/a"}, outside: {"docs/a/b"}},

@@ -74,7 +74,7 @@ func ParsePattern(raw string) (Pattern, error) {
 
 // Match reports whether u is inside the pattern however a server reads it.
 // This is the sense in which an allow rule matches.
-func (p Pattern) Match(u URL) bool { return p.urls.Surely(u.parts) }
+func (p Pattern) Match(u URL) bool { return p.urls.Surely(urlmatch.NewTarget(u.parts)) }
 
 // AnyHost reports whether the pattern's host is *.
 func (p Pattern) AnyHost() bool { return p.urls.AnyHost() }

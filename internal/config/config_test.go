@@ -147,6 +147,7 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 		credential("header: 'Bearer {}'"):                               "needs a name",
 		credential(`header: "A: {}\r\nB: c"`):                           "one line",
 		credential("header: 'host: {}'"):                                "cannot carry",
+		credential("header: 'A: Bearer\u00a0{}'"):                       "no-break space",
 		credential("for: []"):                                           "bound to no URL",
 		credential("for: ['https://*:*/v1']"):                           "every host",
 		credential("for: [h.example]"):                                  "https://",

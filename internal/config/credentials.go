@@ -73,8 +73,8 @@ func (c *Credential) readHeader(n yamlfile.Node) {
 	switch {
 	case !httpguts.ValidHeaderFieldName(c.Header) || strings.Count(c.Template, "{}") != 1:
 		n.Failf(`"header" needs a name, a colon and {} once in place of the secret; write it like "Authorization: Bearer {}"`)
-	case !httpguts.ValidHeaderFieldValue(c.Template):
-		n.Failf(`"header" has a line break or a control character; write one header on one line`)
+	case strings.ContainsFunc(c.Template, func(r rune) bool { return r < ' ' || r > '~' }):
+		n.Failf(`"header" has a line break, a no-break space or another character outside ASCII; type it again on one line`)
 	case slices.Contains(framingHeaders, c.Header):
 		n.Failf("the %s header cannot carry a credential; use the one that the service reads, such as Authorization", c.Header)
 	}

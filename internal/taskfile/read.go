@@ -110,7 +110,8 @@ func (p *Publish) read(n yamlfile.Node) {
 // readLine reads text that is shown in terminals and on cards, where a control
 // character could make it look like something else. A fault gives "".
 func readLine(n yamlfile.Node, limit int) string {
-	text, _ := n.Word()
+	text, _ := n.Text()
+	text = strings.TrimSpace(text)
 	switch {
 	case utf8.RuneCountInString(text) > limit:
 		n.Failf("%s is longer than %d characters; shorten it", n.Name(), limit)

@@ -53,6 +53,21 @@ func (d *document) failSyntax(text string, err error) {
 	d.fail(number, indent+1, explain(match[2], line[indent:]))
 }
 
+var noBreakSpace = regexp.MustCompile(`^[ -]*([\w.-]+:)?\x{a0}`)
+
+// blameNoBreakSpace points at what text from a web page brings along. It looks
+// like a space, so the faults that follow from it make no sense to the reader.
+func (d *document) blameNoBreakSpace() {
+	number := 0
+	for line := range strings.Lines(d.text) {
+		number++
+		if found := noBreakSpace.FindString(line); found != "" {
+			d.fail(number, len(found)-1, "this is a no-break space, which YAML does not take for a space; type a plain one")
+			return
+		}
+	}
+}
+
 var starValue = regexp.MustCompile(`(^|[:,\[-]\s*)\*([^\w-]|$)`)
 
 // explain words a problem as a cause and a fix. It quotes nothing of the line,
@@ -64,8 +79,8 @@ func explain(problem, line string) string {
 		return "values are nested too deep; flatten them"
 	case strings.HasPrefix(line, "\t"), has("tab character"):
 		return "the line is indented with a tab, which YAML forbids; indent with spaces (in a script, tabs may follow them)"
-	case strings.HasPrefix(line, "\u00a0"):
-		return "the line is indented with no-break spaces; indent with plain spaces"
+	case strings.HasPrefix(line, "```"):
+		return "the line is a Markdown code fence; remove it, and the one at the end"
 	case has("unknown anchor"):
 		return "an alias names no anchor above it; define the anchor first, or put a value that starts with * in quotes"
 	case has("alphabetic or numeric") && starValue.MatchString(line):

@@ -58,6 +58,7 @@ func Decode(filename string, data []byte, walk func(root Node)) error {
 	if len(d.errors) == 0 {
 		return nil
 	}
+	d.blameNoBreakSpace()
 	slices.SortStableFunc(d.errors, func(a, b Error) int {
 		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
@@ -66,6 +67,7 @@ func Decode(filename string, data []byte, walk func(root Node)) error {
 
 type document struct {
 	file   string
+	text   string
 	errors Errors
 	// lines is the source, kept only if it may hold a tag.
 	lines [][]rune
@@ -92,6 +94,7 @@ func (d *document) parse(data []byte) *yaml.Node {
 		return nil
 	}
 	text = disguise(text)
+	d.text = text
 	roots, err := parseStream(text)
 	switch {
 	case err != nil:

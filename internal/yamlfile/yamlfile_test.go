@@ -117,6 +117,8 @@ func TestFaults(t *testing.T) {
 		"\xff\xfea\x00\x00\xd8":                  "1:2: the file is not UTF-8",
 		"a: \x1b[0m\n":                           "1:4: the file has the unprintable character U+001B",
 		"a: {{ b }}\n":                           `1:5: a key in "a" is not plain text`,
+		"a:\u00a01\nb: 2\n":                      "1:3: this is a no-break space",
+		"```yaml\na: 1\n```\n":                   "1:1: the line is a Markdown code fence",
 		"a: {<<: 1}\n":                           `1:9: "<<" must hold keys`,
 	} {
 		_, err := flatten(text)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -91,12 +92,20 @@ func (g Glob) Surely(name string) bool { return doublestar.MatchUnvalidated(stri
 // Possibly reports whether name matches on some file system: whatever its case
 // or Unicode form. A glob that ends in a plain name covers what is below it too.
 func (g Glob) Possibly(name string) bool {
-	pattern := string(g)
-	if !strings.Contains(path.Base(pattern), "*") {
-		pattern += "/**"
+	// doublestar does not always let a final /** match the folder itself, which
+	// a link could replace. So the folder and its contents are tried apart.
+	self := string(g)
+	for strings.HasSuffix(self, "/**") {
+		self = strings.TrimSuffix(self, "/**")
 	}
-	return g.Surely(name) || Glob(pattern).Surely(name) ||
-		Glob(fold(string(g))).Surely(fold(name)) || Glob(fold(pattern)).Surely(fold(name))
+	patterns := []string{self}
+	if self != string(g) || !strings.Contains(path.Base(self), "*") {
+		patterns = append(patterns, self+"/**")
+	}
+	// Folding alone would narrow a class such as [!a-z].
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return Glob(pattern).Surely(name) || Glob(fold(pattern)).Surely(fold(name))
+	})
 }
 
 // fold also drops the invisible characters that HFS+ ignores in a name.

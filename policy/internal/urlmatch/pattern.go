@@ -95,12 +95,29 @@ func parsePath(raw string) (string, error) {
 // AnyHost reports whether the pattern's host is *.
 func (p Pattern) AnyHost() bool { return p.host == "*" }
 
+// Target is a URL with the work that its matches share. It is for one goroutine.
+type Target struct {
+	weburl.URL
+	reader weburl.Reader
+	folded map[string]string
+}
+
+// NewTarget prepares u for matching.
+func NewTarget(u weburl.URL) *Target { return &Target{URL: u, folded: map[string]string{}} }
+
+func (u *Target) fold(path string) string {
+	if _, ok := u.folded[path]; !ok {
+		u.folded[path] = glob.Fold(path)
+	}
+	return u.folded[path]
+}
+
 // Surely reports whether u is inside the pattern however a server reads it.
-func (p Pattern) Surely(u weburl.URL) bool {
+func (p Pattern) Surely(u *Target) bool {
 	if p.scheme == "" || p.scheme != u.Scheme || !p.hasHost(u.Host) || p.port != anyPort && p.port != u.Port {
 		return false
 	}
-	readings, ok := weburl.Readings(weburl.Reading{Pattern: joinScoped(p.path), Path: joinScoped(u.Path)})
+	readings, ok := u.reader.Readings(weburl.Reading{Pattern: joinScoped(p.path), Path: joinScoped(u.Path)})
 	outside := func(r weburl.Reading) bool { return !glob.Path(r.Pattern, r.Path, false) }
 	return ok && !slices.ContainsFunc(readings, outside) && querySurely(p.query, u.Query)
 }
@@ -109,14 +126,14 @@ func (p Pattern) Surely(u weburl.URL) bool {
 //
 // One service often answers on several ports and without TLS too. So a pattern
 // for the default port covers every port, and one for https covers http.
-func (p Pattern) Possibly(u weburl.URL) bool {
+func (p Pattern) Possibly(u *Target) bool {
 	scheme := p.scheme == u.Scheme || p.scheme == "https"
 	port := p.port == anyPort || p.port == u.Port || p.port == weburl.DefaultPort(p.scheme)
 	if !scheme || !port || !p.hasHost(u.Host) {
 		return false
 	}
-	readings, ok := weburl.Readings(weburl.Reading{Pattern: p.path, Path: u.Path})
-	inside := func(r weburl.Reading) bool { return glob.Path(glob.Fold(r.Pattern), glob.Fold(r.Path), true) }
+	readings, ok := u.reader.Readings(weburl.Reading{Pattern: p.path, Path: u.Path})
+	inside := func(r weburl.Reading) bool { return glob.Path(glob.Fold(r.Pattern), u.fold(r.Path), true) }
 	return (!ok || slices.ContainsFunc(readings, inside)) && queryPossibly(p.query, u.Query)
 }
 

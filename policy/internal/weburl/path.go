@@ -80,7 +80,7 @@ func overlong(s string) bool {
 }
 
 func checkReadings(path string) error {
-	readings, ok := Readings(Reading{Path: path})
+	readings, ok := new(Reader).Readings(Reading{Path: path})
 	if !ok {
 		return errors.New("the URL's path can be read in too many ways; remove needless escapes, semicolons and slashes")
 	}

@@ -24,14 +24,38 @@ var habits = []func(string) string{
 	trimSpaces, trimDots, mergeSlashes, dropTrailingSlash,
 }
 
+// Reader lists readings. It remembers what each habit made of a request's path,
+// so that a path built to be costly is worked through once, not once per rule.
+// The zero value is ready for use.
+type Reader struct {
+	done map[step]string
+}
+
+type step struct {
+	habit int
+	path  string
+}
+
+func (rd *Reader) apply(s step) string {
+	result, ok := rd.done[s]
+	if !ok {
+		if rd.done == nil {
+			rd.done = map[step]string{}
+		}
+		result = habits[s.habit](s.path)
+		rd.done[s] = result
+	}
+	return result
+}
+
 // Readings returns every distinct result of a mix of habits, applied alike to
 // both paths, starting with the one as written. It reports false if there are
 // too many to check.
-func Readings(written Reading) ([]Reading, bool) {
+func (rd *Reader) Readings(written Reading) ([]Reading, bool) {
 	all := []Reading{written}
-	for _, habit := range habits {
+	for i, habit := range habits {
 		for _, r := range all {
-			if next := (Reading{habit(r.Pattern), habit(r.Path)}); !slices.Contains(all, next) {
+			if next := (Reading{habit(r.Pattern), rd.apply(step{i, r.Path})}); !slices.Contains(all, next) {
 				all = append(all, next)
 			}
 		}
