@@ -1,0 +1,178 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice-run/sluice/internal/wire"
+)
+
+// maxReplay is how much of a request's body is kept, to send it again if a link
+// ends before the gate has taken it.
+const maxReplay = 1 << 20
+
+// exchange is one request. Reading it gives the gate's answer, on whichever
+// link is current, so its client notices neither a park nor a restart.
+type exchange struct {
+	ctx     context.Context
+	links   *links
+	request wire.Request
+	body    *replayBody
+
+	link     *wire.Link
+	stream   *wire.Stream
+	unwatch  func() bool
+	uploaded chan struct{}
+}
+
+func newExchange(ctx context.Context, links *links, request wire.Request, body io.Reader) *exchange {
+	x := &exchange{ctx: ctx, links: links, request: request, body: &replayBody{r: body}}
+	x.body.ended.Store(request.Length == 0)
+	return x
+}
+
+func (x *exchange) Read(p []byte) (int, error) {
+	for {
+		if x.stream == nil {
+			if err := x.attach(); err != nil {
+				return 0, err
+			}
+		}
+		n, _ := x.stream.Read(p)
+		if n > 0 {
+			x.request.Offset += int64(n)
+			return n, nil
+		}
+		if err := x.detach(); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// detach leaves a stream that has ended. It is an error unless the link ended too.
+func (x *exchange) detach() error {
+	x.unwatch()
+	x.stream.Close()
+	x.stream = nil
+	select {
+	case <-x.link.Done():
+		return x.ctx.Err()
+	default:
+		return errors.New("the gate closed the connection")
+	}
+}
+
+func (x *exchange) attach() error {
+	for {
+		link, err := x.links.after(x.ctx, x.link)
+		if err != nil {
+			return err
+		}
+		x.link = link
+		stream, err := link.Open()
+		if err != nil {
+			continue
+		}
+		x.stream, x.unwatch = stream, context.AfterFunc(x.ctx, stream.Close)
+		err = x.greet()
+		if err == nil || errors.As(err, new(wire.Failure)) {
+			return err
+		}
+		if err := x.detach(); err != nil {
+			return err
+		}
+	}
+}
+
+func (x *exchange) greet() error {
+	again := x.request.Again
+	err := wire.Send(x.stream, x.request)
+	x.request.Again = true
+	if err != nil {
+		return err
+	}
+	attached := wire.Attached{Resend: true}
+	if again {
+		if attached, err = wire.Receive[wire.Attached](x.stream); err != nil {
+			return err
+		}
+	}
+	if attached.Resend {
+		stream, before, done := x.stream, x.uploaded, make(chan struct{})
+		x.uploaded = done
+		go func() {
+			defer close(done)
+			if before != nil {
+				<-before
+			}
+			x.body.send(stream)
+		}()
+	}
+	return nil
+}
+
+// close ends the exchange. interrupt must end a read of the request's body.
+func (x *exchange) close(interrupt func()) {
+	if x.stream != nil {
+		x.unwatch()
+		x.stream.Close()
+	}
+	if x.uploaded == nil {
+		return
+	}
+	if !x.body.whole() {
+		interrupt()
+	}
+	<-x.uploaded
+}
+
+// replayBody is a request's body that can be sent again while it is small.
+type replayBody struct {
+	r     io.Reader
+	ended atomic.Bool
+
+	mu       sync.Mutex
+	kept     []byte
+	overflow bool
+}
+
+// whole reports whether the client has sent all of it.
+func (b *replayBody) whole() bool { return b.ended.Load() }
+
+func (b *replayBody) send(stream io.Writer) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	body := wire.BodyWriter{W: stream}
+	err := errors.New("the upload was cut when the task paused; send it again")
+	if !b.overflow {
+		if _, err = body.Write(b.kept); err == nil && !b.whole() {
+			_, err = io.Copy(body, readerFunc(b.read))
+		}
+	}
+	// If these fail, the stream has ended, and the reader of the answer sees that.
+	if err != nil {
+		_ = wire.Fail(stream, err)
+		return
+	}
+	_ = body.Close()
+}
+
+func (b *replayBody) read(p []byte) (int, error) {
+	n, err := b.r.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	}
+	if b.overflow = b.overflow || len(b.kept)+n > maxReplay; b.overflow {
+		b.kept = nil
+	} else {
+		b.kept = append(b.kept, p[:n]...)
+	}
+	return n, err
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

@@ -1,0 +1,156 @@
+// Package guest is PID 1 of a sandbox. It runs steps, and it makes the absent
+// network look present: it answers DNS, accepts every connection, ends TLS and
+// hands each HTTP request to the gate.
+//
+// It enforces nothing. The host assumes that a task has replaced it.
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/sluice-run/sluice/internal/wire"
+)
+
+// The user that steps run as, and where they start.
+const (
+	userID    = 1000
+	userName  = "sluice"
+	userHome  = "/home/sluice"
+	workspace = "/workspace"
+)
+
+type guest struct {
+	links *links
+	proxy *proxy
+	steps *steps
+
+	mu   sync.Mutex // guards tree
+	tree *tree
+}
+
+// Run boots the sandbox and serves the host. It returns only on failure.
+func Run() error {
+	if os.Getpid() != 1 {
+		return errors.New("this program runs only inside a sandbox; use the sluice command")
+	}
+	port, err := boot()
+	if err != nil {
+		return err
+	}
+	g := &guest{links: newLinks(), steps: newSteps()}
+	if g.proxy, err = startNetwork(g.links); err != nil {
+		return fmt.Errorf("start the network: %w", err)
+	}
+	return wire.Listen(port, func(link *wire.Link) {
+		g.links.set(link)
+		go g.serve(link)
+	})
+}
+
+func (g *guest) serve(link *wire.Link) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	for {
+		stream, err := link.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer stream.Close()
+			if err := g.answer(ctx, stream); err != nil {
+				_ = wire.Fail(stream, err) // if this fails too, the host is gone
+			}
+		}()
+	}
+}
+
+func (g *guest) answer(ctx context.Context, stream *wire.Stream) error {
+	call, err := wire.Receive[wire.Call](stream)
+	switch {
+	case err != nil:
+		return err
+	case call.Exec != nil:
+		return g.steps.attach(ctx, *call.Exec, stream)
+	case call.Changes != nil:
+		return g.changes(*call.Changes, stream)
+	case call.Sync != nil:
+		err = synchronise(*call.Sync)
+	case call.Prepare != nil:
+		err = g.prepare(*call.Prepare, stream)
+	default:
+		err = errors.New("unknown call")
+	}
+	if err != nil {
+		return err
+	}
+	return wire.Send(stream, wire.Done{})
+}
+
+func (g *guest) prepare(call wire.Prepare, stream *wire.Stream) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// The authority is made here, not at boot, so that no two sandboxes share it.
+	ca, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	g.proxy.authority.Store(ca)
+	if err := personalise(call.Hostname, ca.pem); err != nil {
+		return err
+	}
+	g.tree, err = unpack(workspace, userID, wire.NewBodyReader(stream))
+	return err
+}
+
+func (g *guest) changes(call wire.Changes, stream *wire.Stream) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.tree == nil {
+		return errors.New("there is no workspace")
+	}
+	if call.Final {
+		killAll()
+	}
+	body := wire.BodyWriter{W: stream}
+	if err := g.tree.writeChanges(body, call.Final); err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+// links hands out the current link to the host.
+type links struct {
+	mu       sync.Mutex
+	current  *wire.Link
+	replaced chan struct{}
+}
+
+func newLinks() *links { return &links{replaced: make(chan struct{})} }
+
+func (l *links) set(link *wire.Link) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.replaced)
+	l.current, l.replaced = link, make(chan struct{})
+}
+
+// after waits for a link other than old, which may be nil.
+func (l *links) after(ctx context.Context, old *wire.Link) (*wire.Link, error) {
+	for {
+		l.mu.Lock()
+		link, replaced := l.current, l.replaced
+		l.mu.Unlock()
+		if link != old {
+			return link, nil
+		}
+		select {
+		case <-replaced:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package guest
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-run/sluice/internal/wire"
+)
+
+// proxy is the HTTP server behind every address. It hands each request to the
+// gate as an exchange.
+type proxy struct {
+	links     *links
+	names     *names
+	authority atomic.Pointer[authority]
+	exchanges atomic.Uint64
+	slots     chan struct{}
+	// steering keeps the kernel program attached.
+	steering io.Closer
+}
+
+func newProxy(links *links) *proxy {
+	return &proxy{links: links, names: newNames(), slots: make(chan struct{}, wire.MaxExchanges)}
+}
+
+// serve tells TLS from plain HTTP by a connection's first byte.
+func (p *proxy) serve(listener net.Listener) {
+	config := &tls.Config{GetCertificate: p.certificate, NextProtos: []string{"h2", "http/1.1"}}
+	sorted := sortedListener{Listener: listener, conns: make(chan net.Conn)}
+	server := &http.Server{Handler: p, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	go server.Serve(sorted) //nolint:errcheck // sorted never fails
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // out of descriptors, for now
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		go func() {
+			const tlsHandshake = 0x16
+			peeked := peekedConn{Conn: conn, r: bufio.NewReaderSize(conn, 16)}
+			// A client that waits for the server to speak first is not HTTP.
+			_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
+			first, err := peeked.r.Peek(1)
+			_ = conn.SetReadDeadline(time.Time{})
+			switch {
+			case err != nil:
+				_ = conn.Close()
+			case first[0] == tlsHandshake:
+				sorted.conns <- tls.Server(peeked, config)
+			default:
+				sorted.conns <- peeked
+			}
+		}()
+	}
+}
+
+type sortedListener struct {
+	net.Listener
+	conns chan net.Conn
+}
+
+func (l sortedListener) Accept() (net.Conn, error) { return <-l.conns, nil }
+
+type peekedConn struct {
+	net.Conn
+	r *bufio.Reader
+}
+
+func (c peekedConn) Read(p []byte) (int, error) { return c.r.Read(p) }
+
+// CloseWrite lets net/http deliver a refusal to a client that is still sending.
+func (c peekedConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
+
+func (p *proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	ca := p.authority.Load()
+	if ca == nil {
+		return nil, errors.New("the sandbox is not prepared")
+	}
+	dialed, _ := p.dialed(hello.Conn.LocalAddr())
+	return ca.leaf(cmp.Or(hello.ServerName, dialed))
+}
+
+func (p *proxy) dialed(local net.Addr) (name string, port int) {
+	address, _ := netip.ParseAddrPort(local.String())
+	return p.names.name(address.Addr().Unmap()), int(address.Port())
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	select {
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
+	case <-r.Context().Done():
+		return
+	}
+	request := wire.Request{
+		Exchange: p.exchanges.Add(1),
+		Method:   r.Method,
+		Host:     r.Host,
+		Target:   []byte(r.RequestURI),
+		Header:   wire.HeaderOf(r.Header),
+		Length:   r.ContentLength,
+	}
+	request.Dialed, request.Port = p.dialed(r.Context().Value(http.LocalAddrContextKey).(net.Addr))
+	if r.TLS != nil {
+		request.TLS, request.SNI = true, r.TLS.ServerName
+	}
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex() // HTTP/2 always is
+	x := newExchange(r.Context(), p.links, request, r.Body)
+	defer x.close(func() { _ = control.SetReadDeadline(time.Unix(1, 0)) })
+
+	reply, err := wire.Receive[wire.Reply](x)
+	if err != nil {
+		w.Header().Set("Connection", "close")
+		http.Error(w, "sluice: "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	// Add nothing that the service did not send.
+	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+	maps.Copy(w.Header(), reply.Header.Fields())
+	if !x.body.whole() && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+	}
+	w.WriteHeader(reply.Status)
+	if err := relay(flushing{w, control}, x); err != nil {
+		panic(http.ErrAbortHandler) // the client must not take a cut reply for a whole one
+	}
+}
+
+func relay(w flushing, from io.Reader) error {
+	if w.Header().Get("Content-Length") == "" {
+		// A stream may be quiet for long after its head.
+		if err := w.control.Flush(); err != nil {
+			return err
+		}
+	}
+	if _, err := io.Copy(w, wire.NewBodyReader(from)); err != nil {
+		return err
+	}
+	trailer, err := wire.Receive[wire.Trailer](from)
+	for name, values := range trailer.Header.Fields() {
+		w.Header()[http.TrailerPrefix+name] = values
+	}
+	return err
+}
+
+type flushing struct {
+	http.ResponseWriter
+	control *http.ResponseController
+}
+
+func (f flushing) Write(p []byte) (int, error) {
+	n, err := f.ResponseWriter.Write(p)
+	if err == nil {
+		err = f.control.Flush()
+	}
+	return n, err
+}
