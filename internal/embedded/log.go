@@ -3,9 +3,12 @@ package embedded
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	"go.temporal.io/server/common/log/tag"
+	"go.temporal.io/server/service/history/shard"
 )
 
 // serverLog passes Temporal's errors to a slog.Logger and drops the rest.
@@ -21,9 +24,18 @@ func (*serverLog) Info(string, ...tag.Tag)  {}
 func (*serverLog) Warn(string, ...tag.Tag)  {}
 
 func (l *serverLog) Error(msg string, tags ...tag.Tag) {
-	if !l.stopping.Load() {
+	if !l.stopping.Load() && !slices.ContainsFunc(tags, isHarmless) {
 		l.write(msg, tags)
 	}
+}
+
+// isHarmless recognises two errors that are no fault: a caller hung up, or a
+// queue was read just before its shard was ready, and will be read again. Only
+// their text survives Temporal's layers.
+func isHarmless(t tag.Tag) bool {
+	text, _ := t.Value().(string)
+	return t.Key() == "error" &&
+		(strings.HasSuffix(text, context.Canceled.Error()) || text == shard.ErrShardStatusUnknown.Error())
 }
 
 func (l *serverLog) DPanic(msg string, tags ...tag.Tag) { l.Error(msg, tags...) }
