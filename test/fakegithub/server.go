@@ -171,7 +171,7 @@ type fault struct {
 func (s *Server) FailNext(route Route, n, status int) { s.addFaults(route, n, fault{status: status}) }
 
 // LoseNext acts on the next n calls of route, but answers each with a 502. For
-// git that counts only the POST, not the listing of refs before it.
+// git it counts POSTs only, and a large push starts with an empty one.
 func (s *Server) LoseNext(route Route, n int) {
 	s.addFaults(route, n, fault{status: http.StatusBadGateway, late: true})
 }
@@ -212,6 +212,10 @@ func (s *Server) handler(rest *http.ServeMux) http.Handler {
 		if f.status == http.StatusForbidden || f.status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 			message = "You have exceeded a secondary rate limit."
+		}
+		if !isREST {
+			http.Error(w, message, f.status)
+			return
 		}
 		problem(f.status, message).send(w)
 	})

@@ -41,6 +41,27 @@ func (s *Server) Tokens() []Token {
 // and that neither expires nor can be revoked.
 func (s *Server) PersonalToken() string { return s.personal.Value }
 
+// AddToken returns a new installation token for one repository, for a test that
+// is not about minting.
+func (s *Server) AddToken(fullName string, permissions map[string]string) string {
+	s.t.Helper()
+	t := &Token{Permissions: map[string]string{"metadata": "read"}}
+	maps.Copy(t.Permissions, permissions)
+	s.withRepo(fullName, func(repo *repository) {
+		t.Repos = []string{repo.fullName}
+		s.issue(t)
+	})
+	return t.Value
+}
+
+// issue gives t its value and its hour. The value has the length and the dots
+// of a real one.
+func (s *Server) issue(t *Token) {
+	t.Value = fmt.Sprintf("ghs_%d_%s.%s.%s", s.AppID, randomText(36), randomText(380), randomText(86))
+	t.Expires = s.now().Add(time.Hour)
+	s.tokens = append(s.tokens, t)
+}
+
 func credential(r *http.Request) string {
 	if _, password, ok := r.BasicAuth(); ok {
 		return password
@@ -152,7 +173,7 @@ func (s *Server) mint(r *http.Request) reply {
 	}
 
 	// What is left out is granted in full.
-	t := &Token{Permissions: ask.Permissions, Expires: s.now().Add(time.Hour)}
+	t := &Token{Permissions: ask.Permissions}
 	if len(t.Permissions) == 0 {
 		t.Permissions = maps.Clone(s.permissions)
 	}
@@ -175,8 +196,7 @@ func (s *Server) mint(r *http.Request) reply {
 	if len(repos) < named {
 		return problem(http.StatusUnprocessableEntity, "At least one repository does not exist or is not accessible to the installation.")
 	}
-	t.Value = fmt.Sprintf("ghs_%d_%s.%s.%s", s.AppID, randomText(36), randomText(380), randomText(86))
-	s.tokens = append(s.tokens, t)
+	s.issue(t)
 	return answer(http.StatusCreated, object{
 		"token": t.Value, "expires_at": t.Expires, "permissions": t.Permissions,
 		"repository_selection": "selected", "repositories": repos,
