@@ -1,0 +1,212 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sys/unix"
+
+	"github.com/sluice-run/sluice/internal/api"
+	"github.com/sluice-run/sluice/internal/control"
+	"github.com/sluice-run/sluice/internal/store"
+)
+
+const (
+	// idleExit is how long a background server outlasts its last task and request.
+	idleExit = 20 * time.Second
+	maxLog   = 8 << 20
+)
+
+// Temporal is a running Temporal server.
+type Temporal interface {
+	Client() client.Client
+	// UI returns a URL that signs a browser in, and lands on path.
+	UI(path string) (string, error)
+	Close() error
+}
+
+// Worker runs tasks. Stop parks those that are running.
+type Worker interface {
+	Start() error
+	Stop()
+}
+
+// Backend makes the heavy parts of a server, which only the program links.
+type Backend struct {
+	// Namespace is the Temporal namespace of the tasks.
+	Namespace     string
+	StartTemporal func(ctx context.Context, dir string, logger *slog.Logger) (Temporal, error)
+	NewWorker     func(home string, temporal client.Client, logger *slog.Logger) (Worker, error)
+}
+
+// Options says how to serve.
+type Options struct {
+	Backend Backend
+	Home    *store.Home
+	// Background says that a command started this process, and holds the launch
+	// lock for it. Its standard streams are the log.
+	Background bool
+	Logger     *slog.Logger
+	// Ready is called once the server answers.
+	Ready func(api.Info)
+}
+
+// Serve runs the server until ctx is done, which counts as an explicit stop, until
+// a command stops it, or until a background server is idle.
+func Serve(ctx context.Context, opts Options) (err error) {
+	if opts.Backend.StartTemporal == nil || opts.Backend.NewWorker == nil {
+		return errors.New("this program was built without the parts of a server")
+	}
+	held, err := claim(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+
+	temporal, err := opts.Backend.StartTemporal(ctx, opts.Home.Path("temporal"), opts.Logger)
+	if err != nil {
+		return fmt.Errorf("start Temporal: %w", err)
+	}
+	defer func() { err = errors.Join(err, temporal.Close()) }()
+
+	worker, err := opts.Backend.NewWorker(opts.Home.Path(), temporal.Client(), opts.Logger)
+	if err == nil {
+		err = worker.Start()
+	}
+	if err != nil {
+		return fmt.Errorf("start the worker: %w", err)
+	}
+	defer worker.Stop()
+
+	asked, stop := context.WithCancel(ctx)
+	defer stop()
+	info := api.Info{PID: os.Getpid(), Build: build(), Background: opts.Background, Home: opts.Home.Path()}
+	server, err := api.Serve(ctx, api.Options{
+		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Stop: stop, Logger: opts.Logger,
+		UI: func(id string) (string, error) {
+			if id == "" {
+				return temporal.UI("")
+			}
+			return temporal.UI("/namespaces/" + opts.Backend.Namespace + "/workflows/" + id)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	opts.Ready(info)
+
+	why := watch(asked, opts, server, held)
+	if ctx.Err() != nil {
+		why = "a signal"
+		if err := markStopped(opts.Home); err != nil {
+			opts.Logger.Warn("followers may start the server again", "error", err)
+		}
+	}
+	opts.Logger.Info("stopping", "cause", why)
+	return server.Close()
+}
+
+// claim makes this process the folder's server. One in the foreground takes over
+// from one in the background.
+func claim(ctx context.Context, opts Options) (held *os.File, err error) {
+	home := opts.Home
+	take := func(ctx context.Context) (err error) {
+		// Another command may be testing the lock at this moment.
+		ctx, cancel := context.WithTimeoutCause(ctx, 2*time.Second, alreadyServing(home, serverPID(home)))
+		defer cancel()
+		if held, err = lock(ctx, home.Path(serverLock)); err != nil {
+			return err
+		}
+		if err = os.Remove(home.Path(stoppedMark)); err == nil || errors.Is(err, fs.ErrNotExist) {
+			err = os.WriteFile(held.Name(), []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600)
+		}
+		if err != nil {
+			return errors.Join(err, held.Close())
+		}
+		return nil
+	}
+	if opts.Background {
+		err = take(ctx)
+		return held, err
+	}
+	err = withLaunchLock(ctx, home, func(ctx context.Context) error {
+		other, err := settle(ctx, home, func(info api.Info) bool {
+			if info.Background {
+				opts.Logger.Info("taking over from the background server", "pid", info.PID)
+			}
+			return !info.Background
+		})
+		if err != nil {
+			return err
+		}
+		if other != nil {
+			return alreadyServing(home, other.PID)
+		}
+		return take(ctx)
+	})
+	return held, err
+}
+
+func alreadyServing(home *store.Home, pid int) error {
+	return control.Errorf(control.Conflict, "a server is already running for %s (process %d); `sluice stop` stops it", home.Path(), pid)
+}
+
+// watch returns when the server should stop, and says why.
+func watch(ctx context.Context, opts Options, server *api.Server, held *os.File) string {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for busy := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return "a command"
+		case <-ticker.C:
+		}
+		// With its lock gone, nothing would keep a second server out.
+		if _, err := os.Stat(held.Name()); errors.Is(err, fs.ErrNotExist) {
+			return "the state folder was removed"
+		}
+		if !opts.Background {
+			continue
+		}
+		if err := capLog(opts.Home); err != nil {
+			opts.Logger.Warn("the log cannot be rotated", "error", err)
+		}
+		if live, err := opts.Home.Live(); err != nil || len(live) > 0 {
+			busy = time.Now()
+		}
+		if since := time.Now().Add(-idleExit); busy.Before(since) && server.RefuseIfIdle(since) {
+			return "nothing to do"
+		}
+	}
+}
+
+// openLog opens the background server's log, after setting a full one aside.
+func openLog(home *store.Home) (*os.File, error) {
+	path := home.Path(control.ServerLog)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxLog {
+		if err := os.Rename(path, path+".1"); err != nil {
+			return nil, err
+		}
+	}
+	return os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
+}
+
+// capLog moves this process's standard streams to a new log when theirs is full.
+// Panics are written there too, which is why it is not the logger that moves.
+func capLog(home *store.Home) error {
+	if info, err := os.Stderr.Stat(); err != nil || info.Size() <= maxLog {
+		return err
+	}
+	log, err := openLog(home)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Dup3(int(log.Fd()), 1, 0), unix.Dup3(int(log.Fd()), 2, 0), log.Close())
+}

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sluice-run/sluice/internal/api"
+	"github.com/sluice-run/sluice/internal/cli/internal/view"
+	"github.com/sluice-run/sluice/internal/control"
+)
+
+type runFlags struct {
+	fileFlags
+	inputs        []string
+	dirty, detach bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run TASK",
+		Short: "Start a task and follow it",
+		Long: `Start a task and follow it. TASK is a file, or the name of one in the
+repository's .sluice/tasks folder.
+
+The steps' output goes to standard output, and progress to standard error. At a
+terminal, you are asked when the task needs an approval. Ctrl-C cancels the task
+and waits for the teardown; a second Ctrl-C leaves at once.
+
+The task works on a copy of HEAD, and publishes the branch sluice/ID. Your
+working tree is never touched.`,
+		Example: `  sluice run update-deps
+  sluice run fix.yml --repo https://github.com/acme/web --input bug=1234
+  sluice run lint --dirty
+  sluice wait "$(sluice run nightly --detach)"`,
+		Args:              takes("TASK"),
+		ValidArgsFunction: a.completeTaskFile(&flags.fileFlags),
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0], flags) },
+	}
+	flags.addRepo(cmd, "the repository to work on: a `PATH` or a URL")
+	flags.addConfig(cmd)
+	cmd.Flags().StringArrayVarP(&flags.inputs, "input", "i", nil, "give the steps `NAME=VALUE` as $SLUICE_INPUT_NAME; may be repeated")
+	cmd.Flags().BoolVar(&flags.dirty, "dirty", false, "include uncommitted files")
+	cmd.Flags().BoolVarP(&flags.detach, "detach", "d", false, "print the task's ID and return")
+	return cmd
+}
+
+func (a *app) run(ctx context.Context, name string, flags runFlags) error {
+	request, err := a.request(ctx, name, flags)
+	if err != nil {
+		return err
+	}
+	s, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt)
+	defer signal.Stop(interrupts)
+	started, interrupted, err := start(ctx, s, request, interrupts)
+	if err != nil {
+		return err
+	}
+
+	state := started.State
+	a.stderr.Printf("Started task %s: %s\n", a.stderr.Paint(view.Bold, state.ID), a.stderr.Paint(view.Plain, state.Name+" on "+state.Repo))
+	for _, warning := range started.Warnings {
+		a.stderr.Warn(warning)
+	}
+	if flags.detach && !interrupted {
+		state.Warnings = started.Warnings
+		return emit(a, state, func() {
+			a.stderr.Hints(view.Hint{Command: "sluice logs -f " + state.ID, Purpose: "follow it"},
+				view.Hint{Command: "sluice wait " + state.ID, Purpose: "wait for its result"})
+			a.stdout.Printf("%s\n", state.ID)
+		})
+	}
+
+	// The output is never exact, even in a pipe: `run | tee` shares the terminal
+	// with the prompt.
+	f := &follower{session: s, id: state.ID, progress: a.progress(), owner: true, interrupts: interrupts}
+	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) && a.stderr.Terminal {
+		f.prompt = newPrompter(s, keyboard(stdin), a.stderr)
+	}
+	if interrupted {
+		select {
+		case interrupts <- os.Interrupt:
+		default:
+		}
+	}
+	if state, err = f.run(ctx); err != nil {
+		return err
+	}
+	state.Warnings = append(state.Warnings, started.Warnings...)
+	a.stderr.Printf("\n")
+	a.stderr.Outcome(state)
+	if err := emit(a, state, func() {}); err != nil {
+		return err
+	}
+	return exitFor(state.Status)
+}
+
+// request gathers and checks a request, so that a bad one starts no server.
+func (a *app) request(ctx context.Context, name string, flags runFlags) (control.Request, error) {
+	inputs := map[string]string{}
+	for _, input := range flags.inputs {
+		key, value, ok := strings.Cut(input, "=")
+		if !ok {
+			return control.Request{}, control.Errorf(control.Invalid, "an --input has no =; write it as NAME=VALUE")
+		}
+		if _, twice := inputs[key]; twice {
+			return control.Request{}, control.Errorf(control.Invalid, "the input %.40q is given twice", key)
+		}
+		inputs[key] = value
+	}
+	files, place, err := a.files(ctx, name, flags.fileFlags)
+	if err != nil {
+		return control.Request{}, err
+	}
+	request := control.Request{Files: files, Repo: place.Repo, Cwd: place.Cwd, Dirty: flags.dirty, Inputs: inputs, Env: a.env}
+	return request, request.Check(ctx)
+}
+
+// start sees the request through one Ctrl-C, so that there is an ID to cancel.
+func start(ctx context.Context, s *session, request control.Request, interrupts <-chan os.Signal) (started control.Started, interrupted bool, err error) {
+	type reply struct {
+		started control.Started
+		err     error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	replies := make(chan reply, 1)
+	go func() {
+		started, err := again(ctx, s, func() (control.Started, error) { return s.Start(ctx, request) })
+		replies <- reply{started, err}
+	}()
+	const unknown = "`sluice ls` says whether the task was started"
+	for {
+		select {
+		case r := <-replies:
+			if errors.Is(r.err, api.ErrBroken) {
+				r.err = fmt.Errorf("%w; %s", r.err, unknown)
+			}
+			return r.started, interrupted, r.err
+		case <-interrupts:
+			if interrupted {
+				return started, true, errors.New("interrupted; " + unknown)
+			}
+			interrupted = true
+		}
+	}
+}

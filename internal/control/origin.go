@@ -1,0 +1,68 @@
+package control
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/taskfile"
+)
+
+const (
+	maxInput     = 64 << 10
+	maxInputs    = 256 << 10
+	maxInputName = 100
+)
+
+var inputName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// checkInputs makes sure that each input can be a variable of its own.
+func checkInputs(inputs map[string]string) error {
+	total, variables := 0, map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		value, variable := inputs[name], "SLUICE_INPUT_"+strings.ToUpper(name)
+		switch {
+		case len(name) > maxInputName || !inputName.MatchString(name):
+			return Errorf(Invalid, "%.40q cannot name an input; use up to %d letters, digits and _, and no digit first", name, maxInputName)
+		case variables[variable] != "":
+			return Errorf(Invalid, "the inputs %s and %s would both be $%s; rename one", variables[variable], name, variable)
+		case len(value) > maxInput:
+			return Errorf(Invalid, "the input %s has %d bytes, and the limit is 64 KiB; put large data in the repository", name, len(value))
+		case strings.ContainsRune(value, 0) || !utf8.ValidString(value):
+			return Errorf(Invalid, "the input %s is not text (UTF-8 with no NUL); encode it, for example as base64", name)
+		}
+		variables[variable] = name
+		total += len(name) + len(value)
+	}
+	if total > maxInputs {
+		return Errorf(Invalid, "the inputs have %d bytes in all, and the limit is 256 KiB; put large data in the repository", total)
+	}
+	return nil
+}
+
+// originEnv returns as little of the shell's environment as the task's host side
+// needs. There is no telling what git's helpers or a credential's command read,
+// so those get all of it.
+func originEnv(env []string, local bool, file *taskfile.File, cfg *config.Config) []string {
+	if !local {
+		return env
+	}
+	names := []string{"PATH", "HOME", "USER", "TMPDIR"}
+	for _, name := range file.Credentials {
+		from := cfg.Credentials[name].From
+		if len(from.Command) > 0 {
+			return env
+		}
+		if from.Env != "" {
+			names = append(names, from.Env)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(names, name) &&
+			!strings.HasPrefix(name, "XDG_") && !strings.HasPrefix(name, "SLUICE_") && !strings.HasPrefix(name, "SSL_CERT_")
+	})
+}

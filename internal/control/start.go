@@ -1,0 +1,233 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/sluice-run/sluice/integrations/git"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+const (
+	maxPath = 4096
+	// startWait bounds the call that starts a workflow, and listWait the wait
+	// until it is listed.
+	startWait = 30 * time.Second
+	listWait  = 10 * time.Second
+)
+
+// Request asks for a task to be run.
+type Request struct {
+	Files
+	// Repo is a URL or a path, which may be relative to Cwd.
+	Repo string `json:"repo"`
+	Cwd  string `json:"cwd"`
+	// Dirty includes a local repository's uncommitted files.
+	Dirty  bool              `json:"dirty,omitempty"`
+	Inputs map[string]string `json:"inputs,omitempty"`
+	// Env is the environment of the requester's shell. It holds secrets.
+	Env []string `json:"env"`
+}
+
+// Started is a task that has just been started.
+type Started struct {
+	State task.State `json:"state"`
+	// Warnings are for the requester alone, and are not kept.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Check returns the error that Start would give for a bad request. It changes
+// nothing, and needs no server.
+func (r Request) Check(ctx context.Context) error {
+	_, _, err := r.resolve(ctx)
+	return err
+}
+
+func (r Request) resolve(ctx context.Context) (repo task.Repo, origin task.Origin, err error) {
+	if !filepath.IsAbs(r.Cwd) || r.Config != "" && !filepath.IsAbs(r.Config) {
+		return repo, origin, Errorf(Invalid, "the working folder and the configuration need absolute paths")
+	}
+	if r.FileName == "" || len(r.FileName) > maxPath {
+		return repo, origin, Errorf(Invalid, "the task file needs a name of up to %d bytes", maxPath)
+	}
+	file, cfg, err := r.load()
+	if err != nil {
+		return repo, origin, err
+	}
+	if err := checkInputs(r.Inputs); err != nil {
+		return repo, origin, err
+	}
+	if repo.Location, repo.Local, err = git.Locate(ctx, r.Env, r.Repo, r.Cwd); err != nil {
+		return repo, origin, Errorf(Invalid, "%v", err)
+	}
+	if !utf8.ValidString(repo.Location) || len(repo.Location) > maxPath {
+		return repo, origin, Errorf(Invalid, "the repository's location must be UTF-8 of up to %d bytes; move or rename it", maxPath)
+	}
+	if r.Dirty && !repo.Local {
+		return repo, origin, Errorf(Invalid, "--dirty needs a repository on this machine, and %s is a URL", repo.Location)
+	}
+	return repo, task.Origin{Config: r.Config, Env: originEnv(r.Env, repo.Local, file, cfg)}, nil
+}
+
+// Start starts a task, and returns once List has it. If it fails, nothing is left.
+func (c *Control) Start(ctx context.Context, r Request) (started Started, err error) {
+	repo, origin, err := r.resolve(ctx)
+	if err != nil {
+		return Started{}, err
+	}
+	record, err := c.home.Task(task.NewID())
+	if err != nil {
+		return Started{}, err
+	}
+	var mirror *git.Mirror
+	defer func() {
+		if err != nil && mirror != nil {
+			err = errors.Join(err, mirror.Release(context.WithoutCancel(ctx), record.ID()))
+		}
+		if err != nil {
+			err = errors.Join(err, record.Discard())
+		}
+	}()
+	if err := record.Create(origin); err != nil {
+		return Started{}, fmt.Errorf("store the task: %w", err)
+	}
+	defer keepFresh(record)()
+
+	if repo.Local {
+		var base git.Base
+		// The whole environment, since what counts as ignored depends on it.
+		if mirror, err = git.Open(ctx, git.Options{Dir: c.home.Path("mirrors"), Env: r.Env}, repo.Location); err == nil {
+			base, err = mirror.Pin(ctx, record.ID(), r.Dirty)
+		}
+		if git.Permanent(err) {
+			return Started{}, Errorf(Invalid, "%v", err)
+		}
+		if err != nil {
+			return Started{}, err
+		}
+		repo.Base = task.Base{Commit: base.Commit, Branch: base.Branch, Dirty: base.Dirty}
+		if !r.Dirty && len(base.Uncommitted) > 0 {
+			started.Warnings = []string{uncommittedWarning(base.Uncommitted)}
+		}
+	}
+
+	start := task.Start{Format: task.Format, ID: record.ID(), Name: TaskName(r.FileName), Requester: c.operator,
+		At: time.Now().UTC(), FileName: r.FileName, Repo: repo, Inputs: r.Inputs}
+	if start.File, err = record.Put(bytes.NewReader(r.File)); err != nil {
+		return Started{}, fmt.Errorf("store the task: %w", err)
+	}
+	if err := c.launch(ctx, start); err != nil {
+		return Started{}, err
+	}
+	started.State = start.State()
+	return started, nil
+}
+
+// keepFresh touches a live folder until stop is called. The janitor takes an old
+// one with no workflow for abandoned, and pinning a large repository is slow.
+func keepFresh(record *store.Task) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for sleep(ctx, 10*time.Second) == nil {
+			// If the folder is lost after all, the task fails and says so.
+			_ = os.Chtimes(record.LivePath(), time.Time{}, time.Now())
+		}
+	}()
+	return stop
+}
+
+// launch starts the workflow. Once it has begun to, it sees that through even if
+// the caller leaves, so that it knows whether there is a task.
+func (c *Control) launch(ctx context.Context, start task.Start) error {
+	signed, err := task.Sign(c.home.SigningKey(), start)
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	starting, cancel := context.WithTimeout(ctx, startWait)
+	defer cancel()
+	_, err = c.temporal.ExecuteWorkflow(starting, client.StartWorkflowOptions{
+		ID:                                       start.ID,
+		TaskQueue:                                task.Queue,
+		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		StaticSummary:                            codeSpan(start.Name) + " on " + codeSpan(start.Repo.Location),
+		Memo:                                     map[string]any{task.MemoState: start.State()},
+	}, task.Workflow, signed)
+
+	listing, cancel := context.WithTimeout(ctx, listWait)
+	defer cancel()
+	if err != nil {
+		// Only the reply may have been lost.
+		if _, missing := c.Get(listing, start.ID); missing != nil {
+			return fmt.Errorf("start the workflow: %w", err)
+		}
+	}
+	// The task runs whether or not visibility catches up in time.
+	request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: 1, Query: "WorkflowId = '" + start.ID + "'"}
+	for pause := 5 * time.Millisecond; sleep(listing, pause) == nil; pause = min(2*pause, 100*time.Millisecond) {
+		if page, err := c.temporal.ListWorkflow(listing, request); err == nil && len(page.GetExecutions()) > 0 {
+			break
+		}
+	}
+	return nil
+}
+
+// TaskName returns the name of the task in a file: the file's, without its folder
+// and extension.
+func TaskName(fileName string) string {
+	name := filepath.Base(fileName)
+	if ext := filepath.Ext(name); ext != name && (ext == ".yml" || ext == ".yaml") {
+		return strings.TrimSuffix(name, ext)
+	}
+	return name
+}
+
+// codeSpan returns the end of text as Markdown code. Two of them fit the 400
+// bytes of a summary, since nothing is left that JSON would escape.
+func codeSpan(text string) string {
+	const most = 160
+	text = strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) || strings.ContainsRune("`\"\\<>&", r) {
+			return '?'
+		}
+		return r
+	}, text)
+	if len(text) > most {
+		text = "…" + strings.ToValidUTF8(text[len(text)-most:], "")
+	}
+	return "`" + text + "`"
+}
+
+func uncommittedWarning(paths []string) string {
+	const named = 5
+	var names []string
+	for _, path := range paths[:min(named, len(paths))] {
+		if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path {
+			path = quoted
+		}
+		names = append(names, path)
+	}
+	list := strings.Join(names, ", ")
+	if len(paths) > named {
+		list += fmt.Sprintf(" and %d more", len(paths)-named)
+	}
+	return "the task runs on HEAD, without your uncommitted changes to " + list + "; --dirty includes them"
+}

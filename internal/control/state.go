@@ -1,0 +1,202 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+const (
+	// maxRefresh bounds the open tasks that one listing reads afresh. The rest
+	// are as visibility has them, which may be a moment behind.
+	maxRefresh = 200
+	pageSize   = 200
+)
+
+// Statuses returns every status, in the order of a task's life.
+func Statuses() []task.Status {
+	return []task.Status{task.Queued, task.Running, task.Waiting, task.Succeeded, task.Failed, task.Denied, task.Cancelled}
+}
+
+// Filter selects tasks. The zero Filter selects all.
+type Filter struct {
+	// Status keeps the tasks that have one of these.
+	Status []task.Status
+	// Limit keeps the newest so many.
+	Limit int
+}
+
+// Check returns an error if f makes no sense.
+func (f Filter) Check() error {
+	for _, status := range f.Status {
+		if !slices.Contains(Statuses(), status) {
+			return Errorf(Invalid, "%.40q is not a status; use one of %v", status, Statuses())
+		}
+	}
+	if f.Limit < 0 {
+		return Errorf(Invalid, "the limit cannot be negative; 0 lists every task")
+	}
+	return nil
+}
+
+// Get returns a task's current state. It needs no worker.
+func (c *Control) Get(ctx context.Context, id string) (task.State, error) {
+	state, _, err := c.describe(ctx, id)
+	return state, err
+}
+
+func (c *Control) describe(ctx context.Context, id string) (state task.State, closed bool, err error) {
+	record, err := c.record(id)
+	if err != nil {
+		return state, false, err
+	}
+	reply, err := c.temporal.DescribeWorkflowExecution(ctx, id, "")
+	if isNotFound(err) {
+		if _, err := os.Stat(record.Path()); err == nil {
+			return state, false, Errorf(NotFound, "Temporal has no history of task %s; its record is in %s", id, record.Path())
+		}
+		return state, false, NoSuchTask(id)
+	}
+	if err != nil {
+		return state, false, fmt.Errorf("read task %s: %w", id, err)
+	}
+	info := reply.GetWorkflowExecutionInfo()
+	return stateOf(info), isClosed(info), nil
+}
+
+// NoSuchTask is the error for an ID that no task has.
+func NoSuchTask(id string) error {
+	return Errorf(NotFound, "there is no task %s; `sluice ls` lists the tasks", id)
+}
+
+func isNotFound(err error) bool { return errors.As(err, new(*serviceerror.NotFound)) }
+
+func isClosed(info *workflowpb.WorkflowExecutionInfo) bool {
+	return info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING &&
+		info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED
+}
+
+// stateOf reads the memo, and finishes it for a workflow that was closed before
+// it could say how it ended.
+func stateOf(info *workflowpb.WorkflowExecutionInfo) task.State {
+	var state task.State
+	err := converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[task.MemoState], &state)
+	if err != nil || state.Status == "" {
+		state = task.State{Status: task.Queued, Created: info.GetStartTime().AsTime(),
+			Warnings: []string{"the workflow has no state that Sluice can read"}}
+	}
+	state.ID = info.GetExecution().GetWorkflowId()
+	if !isClosed(info) || state.Status.Final() {
+		return state
+	}
+	switch info.GetStatus() {
+	case enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
+		state.Status, state.Error = task.Cancelled, "the workflow was terminated in Temporal"
+	case enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED:
+		state.Status, state.Error = task.Cancelled, "the workflow was cancelled before it recorded a result"
+	case enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:
+		state.Status, state.Error = task.Failed, "the workflow timed out in Temporal"
+	default:
+		state.Status, state.Error = task.Failed, "the workflow closed without recording a result"
+	}
+	state.Approvals, state.Parked, state.Ended = nil, false, info.GetCloseTime().AsTime()
+	return state
+}
+
+// List returns the tasks that filter selects, newest first.
+func (c *Control) List(ctx context.Context, filter Filter) ([]task.State, error) {
+	if err := filter.Check(); err != nil {
+		return nil, err
+	}
+	request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: pageSize, Query: "WorkflowType = '" + task.Workflow + "'"}
+	if len(filter.Status) > 0 && !slices.ContainsFunc(filter.Status, task.Status.Final) {
+		request.Query += " AND ExecutionStatus = 'Running'"
+	}
+	states, seen, refreshed := []task.State{}, map[string]bool{}, 0
+	for {
+		page, err := c.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, fmt.Errorf("list the tasks: %w", err)
+		}
+		var last *workflowpb.WorkflowExecutionInfo
+		for _, last = range page.GetExecutions() {
+			state := stateOf(last)
+			if !task.ValidID(state.ID) || seen[state.ID] {
+				continue
+			}
+			seen[state.ID] = true
+			if !isClosed(last) && refreshed < maxRefresh {
+				refreshed++
+				if state, err = c.Get(ctx, state.ID); KindOf(err) == NotFound {
+					continue
+				} else if err != nil {
+					return nil, err
+				}
+			}
+			if len(filter.Status) == 0 || slices.Contains(filter.Status, state.Status) {
+				states = append(states, state)
+			}
+		}
+		slices.SortStableFunc(states, func(a, b task.State) int { return b.Created.Compare(a.Created) })
+		if filter.Limit > 0 && len(states) >= filter.Limit {
+			states = states[:filter.Limit]
+			// Temporal lists by closing time. What closed before the oldest task
+			// here was created cannot be newer than it.
+			if last != nil && isClosed(last) && last.GetCloseTime().AsTime().Before(states[len(states)-1].Created) {
+				return states, nil
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return states, nil
+		}
+	}
+}
+
+// Cancel asks a task to stop, and returns before it has. Asking twice is no error.
+func (c *Control) Cancel(ctx context.Context, id string) error {
+	state, closed, err := c.describe(ctx, id)
+	switch {
+	case err != nil:
+		return err
+	case closed && state.Status == task.Cancelled:
+		return nil
+	case closed:
+		return Errorf(Conflict, "task %s has already ended (%s), so there is nothing to cancel", id, state.Status)
+	}
+	if err := c.temporal.CancelWorkflow(ctx, id, ""); err != nil && !isNotFound(err) {
+		return fmt.Errorf("cancel task %s: %w", id, err)
+	}
+	return nil
+}
+
+// Diff opens a task's change as a patch, whether or not it was published. It is
+// empty for a task that ended with no change.
+func (c *Control) Diff(ctx context.Context, id string) (io.ReadCloser, error) {
+	state, err := c.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if state.Change == (task.Change{}) && !state.Status.Final() {
+		return nil, Errorf(Conflict, "task %s is still %s, and its change is collected after its last step; `sluice wait %[1]s` waits for it", id, state.Status)
+	}
+	return c.open(id, state.Change.Diff)
+}
+
+func (c *Control) open(id string, blob task.Blob) (io.ReadCloser, error) {
+	record, err := c.record(id)
+	if err != nil {
+		return nil, err
+	}
+	return record.Open(blob)
+}
