@@ -25,7 +25,8 @@ import (
 
 // Journal appends records. It is safe for concurrent use.
 type Journal struct {
-	dir string
+	dir  string
+	seen func(Record)
 
 	mu       sync.Mutex
 	segments int
@@ -33,14 +34,21 @@ type Journal struct {
 	head     task.Head
 }
 
-// Open checks the journal in dir and returns a writer that continues it.
-func Open(dir string) (*Journal, error) {
-	head, err := Read(dir, func(Record, task.Head) error { return nil })
+// Open checks the journal in dir and returns a writer that continues it. seen
+// is called with each record that is there, and then with each that is added.
+func Open(dir string, seen func(Record)) (*Journal, error) {
+	head, err := Read(dir, func(r Record, _ task.Head) error {
+		seen(r)
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	names, err := segments(dir)
-	return &Journal{dir: dir, segments: len(names), head: head}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Journal{dir: dir, seen: seen, segments: len(names), head: head}, nil
 }
 
 // Append returns once the record is on disk. If it fails, the caller must not
@@ -75,7 +83,11 @@ func (j *Journal) append(r Record) error {
 	}
 	// The line is whole, so it is part of the chain even if the sync fails.
 	j.head = task.Head{Seq: r.Seq, Hash: hash(line)}
-	return j.file.Sync()
+	if err := j.file.Sync(); err != nil {
+		return err
+	}
+	j.seen(r)
+	return nil
 }
 
 // Head returns the last record's number and hash.

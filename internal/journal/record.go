@@ -17,8 +17,8 @@ const (
 	KindStart    Kind = "start"    // the signed start
 	KindPlace    Kind = "place"    // the host and its isolation
 	KindLease    Kind = "lease"    // a lease changed state
-	KindFetch    Kind = "fetch"    // the repository is about to be fetched
-	KindSandbox  Kind = "sandbox"  // it is about to be booted, parked, restored or destroyed
+	KindFetch    Kind = "fetch"    // the repository is about to be fetched or, with Base, was
+	KindSandbox  Kind = "sandbox"  // Action is one of the Sandbox constants
 	KindCommand  Kind = "command"  // a step is about to run
 	KindExit     Kind = "exit"     // a step ended, with the paths that it changed
 	KindRequest  Kind = "request"  // a request and its verdict, before anything is sent
@@ -27,8 +27,20 @@ const (
 	KindSending  Kind = "sending"  // an approval is used up
 	KindReply    Kind = "reply"    // what came of a request that was let through
 	KindChange   Kind = "change"   // the change and its verdict
-	KindPublish  Kind = "publish"  // a push or a pull request is about to be made
+	KindPublish  Kind = "publish"  // a push or a pull request is about to be made or, with Published, was
 	KindEnd      Kind = "end"      // how the task ended
+)
+
+// What happens to a sandbox. A task's time runs from SandboxRun until the next
+// of these, or the step's exit.
+const (
+	SandboxBoot    = "boot"
+	SandboxReady   = "ready"
+	SandboxRun     = "run"
+	SandboxFreeze  = "freeze"
+	SandboxPark    = "park"
+	SandboxRestore = "restore"
+	SandboxDestroy = "destroy"
 )
 
 // Record is one line of the journal. Append fills in the first four fields.
@@ -55,10 +67,15 @@ type Record struct {
 	// Paths are quoted as Go strings where they are not printable UTF-8.
 	Paths []string `json:"paths,omitempty"`
 
-	Start    *task.Signed[task.Start]    `json:"start,omitempty"`
-	Lease    *task.Lease                 `json:"lease,omitempty"`
-	Ask      *task.Ask                   `json:"ask,omitempty"`
-	Decision *task.Signed[task.Decision] `json:"decision,omitempty"`
-	Change   *task.Change                `json:"change,omitempty"`
-	Ending   *task.Ending                `json:"ending,omitempty"`
+	Start *task.Signed[task.Start] `json:"start,omitempty"`
+	// GitHub is the repository, as "owner/name", of a task that ends in a pull request.
+	GitHub    string                      `json:"github,omitempty"`
+	Placement *task.Placement             `json:"placement,omitempty"`
+	Base      *task.Base                  `json:"base,omitempty"`
+	Published *task.Published             `json:"published,omitempty"`
+	Lease     *task.Lease                 `json:"lease,omitempty"`
+	Ask       *task.Ask                   `json:"ask,omitempty"`
+	Decision  *task.Signed[task.Decision] `json:"decision,omitempty"`
+	Change    *task.Change                `json:"change,omitempty"`
+	Ending    *task.Ending                `json:"ending,omitempty"`
 }

@@ -11,10 +11,15 @@ import (
 
 // WriteFile replaces the file at path, whole or not at all, and durably.
 func WriteFile(path string, data []byte) error {
-	draft, err := writeDraft(filepath.Dir(path), func(w io.Writer) error {
+	return WriteStream(path, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})
+}
+
+// WriteStream is WriteFile for what fill writes.
+func WriteStream(path string, fill func(io.Writer) error) error {
+	draft, err := writeDraft(filepath.Dir(path), fill)
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,18 @@ type Decision struct {
 	At      time.Time `json:"at"`
 }
 
+// Text says who decided what, and why.
+func (d Decision) Text() string {
+	text := "denied by " + d.By
+	if d.Approve {
+		text = "approved by " + d.By
+	}
+	if d.Reason != "" {
+		text += ": " + d.Reason
+	}
+	return text
+}
+
 // Answers returns an error unless d was made for exactly this ask, in time.
 func (d Decision) Answers(ask Ask) error {
 	if d.Ask != ask.ID || d.Digest != ask.Digest {

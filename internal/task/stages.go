@@ -6,6 +6,24 @@ import (
 	"time"
 )
 
+// The activities' names, which histories hold.
+const (
+	ActivityPlan    = "Plan"
+	ActivityPlace   = "Place"
+	ActivityMint    = "Mint"
+	ActivityFetch   = "Fetch"
+	ActivityBoot    = "Boot"
+	ActivityStep    = "RunStep"
+	ActivityPark    = "Park"
+	ActivityResolve = "Resolve"
+	ActivityRestore = "Restore"
+	ActivityCheck   = "Check"
+	ActivityDestroy = "Destroy"
+	ActivityPublish = "Publish"
+	ActivityRevoke  = "Revoke"
+	ActivityEnd     = "End"
+)
+
 // Plan is what the workflow needs to know of a task. Scripts and rules stay in
 // the store.
 type Plan struct {
@@ -18,8 +36,9 @@ type Plan struct {
 	// Key checks decisions.
 	Key ed25519.PublicKey `json:"key"`
 	// Asks must be approved before anything is minted.
-	Asks    []Ask `json:"asks,omitempty"`
-	Journal Head  `json:"journal"`
+	Asks    []Ask  `json:"asks,omitempty"`
+	Warning string `json:"warning,omitempty"`
+	Journal Head   `json:"journal"`
 }
 
 // Step describes one step of a plan.
@@ -36,6 +55,12 @@ type Ref struct {
 	Epoch int    `json:"epoch"`
 }
 
+// StepRef names a step by its index.
+type StepRef struct {
+	Ref
+	Step int `json:"step"`
+}
+
 // Placement is the host that runs a task's sandbox.
 type Placement struct {
 	Host      string `json:"host"`
@@ -49,8 +74,10 @@ type Placement struct {
 // Leases is the outcome of minting or revoking.
 type Leases struct {
 	// Leases holds the latest lease of each credential.
-	Leases  []Lease `json:"leases,omitempty"`
-	Journal Head    `json:"journal"`
+	Leases []Lease `json:"leases,omitempty"`
+	// Pending says why a revocation has not succeeded. The host keeps trying.
+	Pending string `json:"pending,omitempty"`
+	Journal Head   `json:"journal"`
 }
 
 // StepOutcome says why running a step returned. With neither Done nor Asks,
@@ -95,13 +122,18 @@ type Published struct {
 	Branch      string `json:"branch"`
 	Commit      string `json:"commit"`
 	PullRequest string `json:"pull_request,omitempty"`
-	Journal     Head   `json:"journal"`
+	Journal     Head   `json:"journal,omitzero"`
 }
 
 // Ending is how a task ended.
 type Ending struct {
 	Status Status `json:"status"`
 	Error  string `json:"error,omitempty"`
+}
+
+// Recorded is the outcome of a stage that has nothing else to report.
+type Recorded struct {
+	Journal Head `json:"journal"`
 }
 
 type permanentError struct{ error }

@@ -157,6 +157,8 @@ const (
 	LeaseRevoked LeaseState = "revoked"
 	// LeaseWithdrawn means that the secret cannot be revoked, and is gone from the gate.
 	LeaseWithdrawn LeaseState = "withdrawn"
+	// LeaseExpired means that it ran out before it could be revoked.
+	LeaseExpired LeaseState = "expired"
 	// LeaseLost means that minting gave no answer. If a token was issued, nobody holds it.
 	LeaseLost LeaseState = "lost"
 	// LeaseRefused means that minting failed, and no token exists.

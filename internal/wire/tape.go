@@ -22,6 +22,7 @@ type Tape struct {
 	oldest  int64 // the offset of buffer[0]
 	read    int64 // the furthest offset that was handed out
 	closed  bool
+	unbound bool
 }
 
 // NewTape returns an empty tape.
@@ -36,7 +37,7 @@ func (t *Tape) end() int64 { return t.oldest + int64(len(t.buffer)) }
 func (t *Tape) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for !t.closed && t.end()-t.read >= window {
+	for !t.closed && !t.unbound && t.end()-t.read >= window {
 		t.changed.Wait()
 	}
 	if t.closed {
@@ -56,6 +57,14 @@ func (t *Tape) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = true
+	t.changed.Broadcast()
+}
+
+// Unbound stops Write from blocking, for a writer that is about to finish.
+func (t *Tape) Unbound() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unbound = true
 	t.changed.Broadcast()
 }
 

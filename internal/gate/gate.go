@@ -1,0 +1,194 @@
+// Package gate is the only way out of a sandbox (P2), and the only place where
+// credentials are added (P3).
+//
+// For each request it finds the one canonical form, asks the policy, writes the
+// journal, adds the credential and sends, in that order. It never relays the
+// guest's bytes: it builds a new request from what it judged. It follows no
+// redirect, so the next hop is a request like any other.
+//
+// A Gate serves one link. When the link ends, answers on their way go to the
+// spool, where the next Gate finds them.
+package gate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/policy"
+)
+
+// Options is what a gate needs of its task.
+type Options struct {
+	// Spool is a folder for answers that outlive a link.
+	Spool string
+	Blobs Blobs
+	Desk  Desk
+	// Record writes the journal.
+	Record func(journal.Record) error
+	// Refused tells whoever follows the task.
+	Refused func(action, reason string)
+}
+
+// Blobs stores held requests.
+type Blobs interface {
+	Put(io.Reader) (task.Blob, error)
+	Open(task.Blob) (io.ReadCloser, error)
+}
+
+// Desk keeps asks and their answers, across gates and restarts.
+type Desk interface {
+	// Ask records that an exchange is held, and returns the ask's ID.
+	Ask(exchange uint64, ask task.Ask) (string, error)
+	// Held returns the ask that an exchange of the current step was held on.
+	Held(exchange uint64) (task.Ask, bool)
+	// Await returns once the ask is closed and the step is running again.
+	// Refusal is empty only if a person approved.
+	Await(ctx context.Context, id string) (refusal string, err error)
+	// Spend uses up an approval, durably. It succeeds once.
+	Spend(id string) error
+}
+
+// Rules govern the whole sandbox while a step runs.
+type Rules struct {
+	Step      string
+	Policy    policy.Policy
+	Protocols []Protocol
+	Network   *Network
+}
+
+// Protocol knows a service. The gate shows it every request.
+type Protocol interface {
+	Claim(method string, u policy.URL) Claim
+}
+
+// Claim is what a protocol says of a request. The zero value says nothing.
+type Claim struct {
+	// Refusal forbids the request, whatever the policy says.
+	Refusal string
+	// Implied says that the task needs no rule for it.
+	Implied bool
+	// Credential is added if the request is sent.
+	Credential *Credential
+}
+
+// Credential is a header that the gate adds.
+type Credential struct {
+	Name, Scope, Header string
+	// Value returns the header's value, and each form of the secret that must
+	// not come back in a reply.
+	Value func(context.Context) (value string, secrets []string, err error)
+}
+
+var (
+	errStepEnded = errors.New("the step has ended")
+	errGaveUp    = errors.New("the client gave up")
+	errReset     = errors.New("the connection was reset when the task paused; send the request again")
+)
+
+// Gate serves one link.
+type Gate struct {
+	options Options
+	link    *wire.Link
+	spool   *spool
+	// ctx ends when draining has taken too long.
+	ctx     context.Context
+	reset   context.CancelCauseFunc
+	streams sync.WaitGroup
+	resets  atomic.Int64
+
+	mu   sync.Mutex
+	step *step // nil between steps
+}
+
+// step is the time in which one step's rules apply.
+type step struct {
+	rules atomic.Pointer[Rules]
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	busy  sync.WaitGroup
+}
+
+// New serves link under rules. With nil rules it refuses everything until Open.
+func New(options Options, link *wire.Link, rules *Rules) (*Gate, error) {
+	spool, err := openSpool(options.Spool)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gate{options: options, link: link, spool: spool}
+	g.ctx, g.reset = context.WithCancelCause(context.Background())
+	if rules != nil {
+		g.Open(*rules)
+	}
+	g.streams.Go(func() {
+		for {
+			stream, err := link.Accept()
+			if err != nil {
+				return
+			}
+			g.streams.Go(func() { g.serve(stream) })
+		}
+	})
+	return g, nil
+}
+
+// Open begins a step, or gives the current one new rules.
+func (g *Gate) Open(rules Rules) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.step == nil {
+		g.step = &step{}
+		g.step.ctx, g.step.end = context.WithCancelCause(g.ctx)
+	}
+	if old := g.step.rules.Swap(&rules); old != nil && old.Network != rules.Network {
+		old.Network.CloseIdle()
+	}
+}
+
+// Shut ends the step and all its requests. Once it returns, nothing more is
+// sent or recorded for them.
+func (g *Gate) Shut() {
+	if g.endStep(errStepEnded) {
+		g.spool.clear()
+	}
+}
+
+func (g *Gate) endStep(cause error) bool {
+	g.mu.Lock()
+	ended := g.step
+	g.step = nil
+	g.mu.Unlock()
+	if ended == nil {
+		return false
+	}
+	ended.end(cause)
+	ended.busy.Wait()
+	ended.rules.Load().Network.CloseIdle()
+	return true
+}
+
+// enter returns the current step, which then waits for busy.Done, or nil.
+func (g *Gate) enter() *step {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.step != nil {
+		g.step.busy.Add(1)
+	}
+	return g.step
+}
+
+// Drain ends the link, and gives answers on their way until ctx ends to reach
+// the spool. It returns how many had to be reset.
+func (g *Gate) Drain(ctx context.Context) (reset int, err error) {
+	_ = g.link.Close() // never fails
+	defer context.AfterFunc(ctx, func() { g.reset(errReset) })()
+	g.streams.Wait()
+	g.endStep(errReset)
+	g.reset(errReset)
+	return int(g.resets.Load()), g.spool.seal()
+}

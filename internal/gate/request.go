@@ -1,0 +1,162 @@
+package gate
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/policy"
+)
+
+// maxHeaders bounds a request's headers, in bytes.
+const maxHeaders = 64 << 10
+
+// request is the canonical form of what a guest asked for: the one that is
+// judged, shown and sent.
+type request struct {
+	action policy.Action
+	method string
+	url    policy.URL
+	header http.Header
+}
+
+// hopByHop headers are about one connection, and the gate has its own.
+var hopByHop = []string{
+	"Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authenticate", "Proxy-Authorization",
+	"Trailer", "Transfer-Encoding", "Upgrade", "Http2-Settings",
+}
+
+// rerouting headers make some servers act on another method, path or host than
+// the one that was judged.
+var rerouting = []string{
+	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Forwarded-Method", "X-Original-Method",
+	"X-Original-Url", "X-Original-Uri", "X-Rewrite-Url", "X-Forwarded-Uri", "X-Forwarded-Prefix",
+	"X-Forwarded-Host", "X-Original-Host", "X-Host", "X-Forwarded-Server", "X-Http-Host-Override", "Forwarded", "Host",
+}
+
+func canonicalise(raw wire.Request) (request, error) {
+	u, err := canonicalURL(raw)
+	if err != nil {
+		return request{}, err
+	}
+	if raw.Method == http.MethodTrace || raw.Method == "TRACK" {
+		return request{}, fmt.Errorf("%s asks a server to echo the request, credentials included", raw.Method)
+	}
+	action, err := policy.HTTP(raw.Method, u)
+	if err != nil {
+		return request{}, err
+	}
+	for parameter := range strings.FieldsFuncSeq(u.Query(), func(r rune) bool { return r == '&' || r == ';' }) {
+		if name, _, _ := strings.Cut(parameter, "="); name == "_method" || name == ".method" {
+			return request{}, errors.New("the parameter _method makes some servers act on another method; use that method itself")
+		}
+	}
+	header, err := forwardedHeader(raw.Header.Fields())
+	return request{action: action, method: raw.Method, url: u, header: header}, err
+}
+
+// canonicalURL refuses a request whose address, TLS name and Host header do not
+// all name the same server.
+func canonicalURL(raw wire.Request) (policy.URL, error) {
+	scheme := "http://"
+	if raw.TLS {
+		scheme = "https://"
+	}
+	if !bytes.HasPrefix(raw.Target, []byte("/")) {
+		return policy.URL{}, errors.New("the request's target is not a path; no proxy setting is needed in the sandbox")
+	}
+	host, err := policy.ParseHost(raw.Dialed)
+	if err != nil {
+		return policy.URL{}, err
+	}
+	u, err := policy.ParseURL(scheme + net.JoinHostPort(host, strconv.Itoa(raw.Port)) + string(raw.Target))
+	if err != nil {
+		return policy.URL{}, err
+	}
+	if sni, err := policy.ParseHost(cmp.Or(raw.SNI, host)); err != nil || sni != host {
+		return policy.URL{}, fmt.Errorf("the TLS server name %.100q is not %s, which the client connected to", raw.SNI, host)
+	}
+	named, err := policy.ParseURL(scheme + cmp.Or(raw.Host, u.Authority()) + "/")
+	if err != nil || strings.ContainsAny(raw.Host, "/?#") || named.Authority() != u.Authority() {
+		return policy.URL{}, fmt.Errorf("the Host header %.100q is not %s, which the client connected to", raw.Host, u.Authority())
+	}
+	return u, nil
+}
+
+func forwardedHeader(fields map[string][]string) (http.Header, error) {
+	header, size := http.Header{}, 0
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		// Some servers read an underscore in a name as a hyphen.
+		alike := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return nil, fmt.Errorf("%.100q is not a valid header name", name)
+		case slices.Contains(rerouting, alike):
+			return nil, fmt.Errorf("the header %s makes some servers act on another request than this one; leave it out", name)
+		case strings.Contains(name, "_") && (alike == "Content-Length" || alike == "Transfer-Encoding"):
+			return nil, fmt.Errorf("the header %s makes some servers read the body differently; leave it out", name)
+		}
+		for _, value := range fields[name] {
+			if !httpguts.ValidHeaderFieldValue(value) {
+				return nil, fmt.Errorf("the header %.100s holds a control character", name)
+			}
+			if size += len(name) + len(value); size > maxHeaders {
+				return nil, fmt.Errorf("the headers are over the limit of %d KiB", maxHeaders>>10)
+			}
+			header.Add(name, strings.Trim(value, " \t"))
+		}
+	}
+	if httpguts.HeaderValuesContainsToken(header["Upgrade"], "websocket") {
+		return nil, errors.New("the gate does not carry WebSockets")
+	}
+	trailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
+	dropHopByHop(header)
+	for _, name := range []string{"Content-Length", "Expect", "Te"} {
+		header.Del(name)
+	}
+	if trailers {
+		header.Set("Te", "trailers")
+	}
+	return header, nil
+}
+
+func dropHopByHop(header http.Header) {
+	for _, value := range header["Connection"] {
+		for name := range strings.SplitSeq(value, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range hopByHop {
+		header.Del(name)
+	}
+}
+
+// headerText is how headers are stored for a person to read.
+func headerText(header http.Header) []byte {
+	var text []byte
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		for _, value := range header[name] {
+			text = fmt.Appendf(text, "%s: %s\n", name, value)
+		}
+	}
+	return text
+}
+
+func parseHeaderText(text []byte) http.Header {
+	header := http.Header{}
+	for line := range strings.Lines(string(text)) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
+		header.Add(name, value)
+	}
+	return header
+}

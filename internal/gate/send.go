@@ -1,0 +1,125 @@
+package gate
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/wire"
+)
+
+// send adds the credentials, sends the request and relays its reply. With an
+// approval, that is used up first, and the request cannot go out twice.
+func (x *exchange) send(ctx context.Context, j judged, approval string, body io.Reader, length int64) error {
+	out, secrets, err := outgoing(ctx, j, body, length)
+	transport := j.rules.Network.pooled
+	if err == nil && approval != "" {
+		transport = j.rules.Network.once
+		err = x.gate.options.Desk.Spend(approval)
+	}
+	var reply *http.Response
+	if err == nil {
+		reply, err = transport.RoundTrip(out)
+	}
+	if private := new(privateError); errors.As(err, private) {
+		return x.refuse(j.action.String(), approval, private.Error())
+	}
+	result := journal.Record{Kind: journal.KindReply, Action: j.action.String(), Approval: approval}
+	if err != nil {
+		if errors.Is(err, errReset) || ctx.Err() != nil {
+			result.Reason = "it was broken off, and its outcome is unknown"
+			return errors.Join(err, x.record(result))
+		}
+		// A server's malformed reply is quoted in the error.
+		result.Reason = secrets.text(err.Error())
+		return errors.Join(errors.New(result.Reason), x.record(result))
+	}
+	defer reply.Body.Close()
+	result.Status = reply.StatusCode
+	if err := x.record(result); err != nil {
+		return err
+	}
+	if err := x.relay(reply, secrets); err != nil {
+		return errors.New(secrets.text(err.Error()))
+	}
+	return nil
+}
+
+func outgoing(ctx context.Context, j judged, body io.Reader, length int64) (*http.Request, mask, error) {
+	out := &http.Request{
+		Method: j.method,
+		// Opaque goes onto the request line as it is. With two slashes in front
+		// it would be taken for an authority.
+		URL:           &url.URL{Scheme: j.url.Scheme(), Host: j.url.Authority(), Opaque: j.url.Path(), RawQuery: j.url.Query()},
+		Header:        j.header.Clone(),
+		ContentLength: length,
+	}
+	if strings.HasPrefix(j.url.Path(), "//") {
+		path, err := url.PathUnescape(j.url.Path())
+		out.URL.Opaque, out.URL.Path, out.URL.RawPath = "", path, j.url.Path()
+		if err != nil || out.URL.EscapedPath() != j.url.Path() {
+			return nil, nil, errors.New("the path cannot be sent as it was judged")
+		}
+	}
+	if length != 0 {
+		out.Body = io.NopCloser(body)
+	}
+	if len(out.Header["User-Agent"]) == 0 {
+		out.Header.Set("User-Agent", "") // or net/http adds its own
+	}
+	var secrets mask
+	for _, c := range j.credentials {
+		value, forms, err := c.Value(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !httpguts.ValidHeaderFieldValue(value) {
+			return nil, nil, fmt.Errorf("credential %s holds a line break or another character that a header cannot", c.Name)
+		}
+		out.Header.Set(c.Header, value)
+		secrets = secrets.with(forms)
+	}
+	return out.WithContext(ctx), secrets, nil
+}
+
+func (x *exchange) relay(reply *http.Response, secrets mask) error {
+	if reply.StatusCode < http.StatusOK || reply.StatusCode > 999 {
+		return fmt.Errorf("the server answered with status %d, which the gate does not carry", reply.StatusCode)
+	}
+	content, err := readable(reply, secrets)
+	if err != nil {
+		return err
+	}
+	dropHopByHop(reply.Header)
+	reply.Header.Del("Alt-Svc") // there is no other way to that server
+	if err := wire.Send(x.answer, wire.Reply{Status: reply.StatusCode, Header: secrets.header(reply.Header)}); err != nil {
+		return err
+	}
+	body := wire.BodyWriter{W: x.answer}
+	if err := secrets.copy(body, content); err != nil {
+		return fmt.Errorf("read the reply: %w", err)
+	}
+	return errors.Join(body.Close(), wire.Send(x.answer, wire.Trailer{Header: secrets.header(reply.Trailer)}))
+}
+
+// readable returns the reply's body, in a form in which secrets can be found.
+func readable(reply *http.Response, secrets mask) (io.Reader, error) {
+	encoding := strings.ToLower(strings.Join(reply.Header["Content-Encoding"], ","))
+	if len(secrets) == 0 || encoding == "" || encoding == "identity" || reply.Body == http.NoBody || reply.Request.Method == http.MethodHead {
+		return reply.Body, nil
+	}
+	if encoding != "gzip" {
+		return nil, fmt.Errorf("the reply is encoded as %.40q although none was asked for, so it cannot be checked for the credential", encoding)
+	}
+	reply.Header.Del("Content-Encoding")
+	reply.Header.Del("Content-Length")
+	return gzip.NewReader(reply.Body)
+}

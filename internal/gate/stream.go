@@ -1,0 +1,179 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/sluice-run/sluice/internal/wire"
+)
+
+var errLost = errors.New("Sluice was restarted during this request, which may or may not have been sent") //nolint:staticcheck // a name
+
+// exchange is one request on one link.
+type exchange struct {
+	gate    *Gate
+	step    *step // nil between steps
+	request wire.Request
+	body    *io.PipeReader
+	answer  *wire.Tape
+
+	mu sync.Mutex
+	// An exchange is committed once it is sent or answered. Until then a dead
+	// link just drops it, and the guest brings it again.
+	committed, dropped bool
+}
+
+// commit reports whether the exchange may go ahead.
+func (x *exchange) commit() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.committed = !x.dropped
+	return x.committed
+}
+
+func (x *exchange) drop() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.dropped = !x.committed
+	return x.dropped
+}
+
+func (g *Gate) linkEnded() bool {
+	select {
+	case <-g.link.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// serve carries one exchange over one stream.
+func (g *Gate) serve(stream *wire.Stream) {
+	defer stream.Close()
+	request, err := wire.Receive[wire.Request](stream)
+	if err != nil {
+		return
+	}
+	x := &exchange{gate: g, request: request, answer: wire.NewTape()}
+	if !request.Again {
+		g.run(stream, x, true, x.admit)
+		return
+	}
+	if g.spool.replay(stream, request) {
+		if awaitClose(stream); !g.linkEnded() {
+			g.spool.remove(request.Exchange)
+		}
+		return
+	}
+	ask, held := g.options.Desk.Held(request.Exchange)
+	// After a crash there is no telling whether an earlier gate sent it.
+	repeatable := g.spool.whole || request.Method == http.MethodGet || request.Method == http.MethodHead
+	switch {
+	case request.Offset != 0 || !held && !repeatable:
+		_ = wire.Fail(stream, errLost) // if this fails, the guest asks again
+	case wire.Send(stream, wire.Attached{Resend: !held}) != nil:
+	case held:
+		g.run(stream, x, false, func(ctx context.Context) error { return x.release(ctx, ask) })
+	default:
+		g.run(stream, x, true, x.admit)
+	}
+}
+
+// awaitClose returns when the guest closes the stream, or sends what it must not.
+func awaitClose(stream io.Reader) { _, _ = stream.Read(make([]byte, 1)) }
+
+// run lets work write the answer, and sends that until the guest has had enough
+// or the link ends.
+func (g *Gate) run(stream *wire.Stream, x *exchange, hasBody bool, work func(context.Context) error) {
+	parent := g.ctx
+	if x.step = g.enter(); x.step != nil {
+		parent = x.step.ctx
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	body, feed := io.Pipe()
+	x.body = body
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer stream.Close()
+	defer x.answer.Close()
+	defer cancel(errGaveUp)
+	context.AfterFunc(ctx, func() { _ = feed.CloseWithError(context.Cause(ctx)) })
+
+	closed := make(chan struct{})
+	helpers.Go(func() {
+		defer close(closed)
+		if hasBody && !g.receiveBody(stream, feed) {
+			return
+		}
+		awaitClose(stream)
+	})
+	helpers.Go(func() {
+		if x.step != nil {
+			defer x.step.busy.Done()
+		}
+		defer x.answer.Close()
+		defer body.Close()
+		// A guest that does not read must not hold up the end of its step.
+		defer context.AfterFunc(ctx, x.answer.Unbound)()
+		if err := work(ctx); err != nil {
+			x.fail(ctx, err)
+		}
+	})
+	playing, stopPlaying := context.WithCancel(context.Background())
+	defer stopPlaying()
+	played := make(chan struct{})
+	helpers.Go(func() {
+		defer close(played)
+		_ = x.answer.Play(playing, stream, 0) // fails with the stream
+	})
+
+	select {
+	case <-closed:
+	case <-g.link.Done():
+	}
+	if !g.linkEnded() || x.drop() {
+		return
+	}
+	stopPlaying()
+	<-played
+	g.spool.save(x.request.Exchange, x.answer, func() { cancel(errReset) })
+}
+
+// receiveBody feeds the request's body to whoever reads it, and reports whether
+// it came whole. What nobody wants is discarded.
+func (g *Gate) receiveBody(stream io.Reader, feed *io.PipeWriter) bool {
+	body := wire.NewBodyReader(stream)
+	_, err := io.Copy(feed, body)
+	if errors.Is(err, io.ErrClosedPipe) {
+		_, err = io.Copy(io.Discard, body)
+	}
+	if err != nil && g.linkEnded() {
+		err = errReset
+	}
+	_ = feed.CloseWithError(err)
+	if errors.As(err, new(wire.Failure)) {
+		return true // the guest still waits for an answer
+	}
+	return err == nil
+}
+
+// fail ends the answer with an error, which the guest shows as a 502 or as a
+// cut reply.
+func (x *exchange) fail(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	x.mu.Lock()
+	committed := x.committed
+	x.mu.Unlock()
+	if !committed && (x.gate.linkEnded() || !x.commit()) {
+		return
+	}
+	if errors.Is(err, errReset) {
+		x.gate.resets.Add(1)
+	}
+	_ = wire.Fail(x.answer, err) // fails only if the guest has left
+}

@@ -1,0 +1,221 @@
+// Package lease keeps a task's credentials from minting to revocation (P6).
+//
+// The intent to mint is recorded before the issuer is called, and the secret is
+// sealed before it is used. So after any crash a secret is either in the store,
+// where it can be revoked, or was never used and is reported as lost.
+package lease
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+// renewal is how long before its expiry a lease is replaced.
+const renewal = 5 * time.Minute
+
+// Source is where a credential comes from.
+type Source struct {
+	Name  string
+	Scope string
+	// Issue makes a secret. An error marked task.Permanent means that it made none.
+	Issue func(context.Context) (Grant, error)
+}
+
+// Grant is an issued secret.
+type Grant struct {
+	Secret  string    `json:"secret"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Issuer says how to revoke the secret, in the Revoker's own terms, so that
+	// a changed configuration cannot misdirect it. Empty means that it cannot be.
+	Issuer json.RawMessage `json:"issuer,omitempty"`
+}
+
+// Revoker revokes a grant that has an Issuer. It must be safe to repeat.
+type Revoker func(context.Context, Grant) error
+
+// Keeper holds one task's leases. It is safe for concurrent use.
+type Keeper struct {
+	store  *store.Task
+	record func(journal.Record) error
+	revoke Revoker
+
+	mu      sync.Mutex
+	entries []entry
+	grants  map[string]Grant // by lease ID, only while live
+}
+
+type entry struct {
+	task.Lease
+	// Closing keeps the gate from a lease whose revocation has not yet succeeded.
+	Closing bool `json:"closing,omitempty"`
+}
+
+func (e entry) open() bool { return e.State == task.LeaseLive || e.State == task.LeaseIntended }
+
+// Open returns a task's keeper. record writes the journal.
+func Open(t *store.Task, record func(journal.Record) error, revoke Revoker) (*Keeper, error) {
+	entries, err := store.ReadJSON[[]entry](t.LivePath("leases.json"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return &Keeper{store: t, record: record, revoke: revoke, entries: entries, grants: map[string]Grant{}}, nil
+}
+
+// Held reports whether a task has any secret in the store, without opening it.
+func Held(t *store.Task) bool {
+	entries, _ := os.ReadDir(t.LivePath())
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), "lease-") })
+}
+
+// Secret returns the source's secret, and mints it unless a fresh lease has it.
+func (k *Keeper) Secret(ctx context.Context, source Source) (string, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, e := range slices.Backward(k.entries) {
+		fresh := e.Expires.IsZero() || time.Until(e.Expires) > renewal
+		if e.Credential == source.Name && e.Scope == source.Scope && e.State == task.LeaseLive && !e.Closing && fresh {
+			if grant, err := k.grant(e.ID); !errors.Is(err, fs.ErrNotExist) {
+				return grant.Secret, err
+			}
+		}
+	}
+	grant, err := k.mint(ctx, source)
+	if err != nil {
+		return "", fmt.Errorf("credential %s: %w", source.Name, err)
+	}
+	return grant.Secret, nil
+}
+
+func (k *Keeper) grant(id string) (Grant, error) {
+	grant, ok := k.grants[id]
+	if ok {
+		return grant, nil
+	}
+	data, err := k.store.Unseal(id)
+	if err == nil {
+		err = json.Unmarshal(data, &grant)
+	}
+	if err == nil {
+		k.grants[id] = grant
+	}
+	return grant, err
+}
+
+func (k *Keeper) mint(ctx context.Context, source Source) (Grant, error) {
+	i := len(k.entries)
+	k.entries = append(k.entries, entry{Lease: task.Lease{ID: fmt.Sprintf("lease-%d", i+1), Credential: source.Name, Scope: source.Scope}})
+	if err := k.set(i, task.LeaseIntended); err != nil {
+		k.entries[i].State = task.LeaseRefused
+		return Grant{}, err
+	}
+	// Once asked, the issuer is heard out: an answer that is dropped is a token lost.
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), 70*time.Second)
+	defer cancel()
+	grant, err := source.Issue(patient)
+	if task.IsPermanent(err) {
+		return Grant{}, errors.Join(err, k.set(i, task.LeaseRefused))
+	}
+	if err != nil {
+		return Grant{}, errors.Join(err, k.set(i, task.LeaseLost))
+	}
+	id := k.entries[i].ID
+	k.grants[id], k.entries[i].Expires = grant, grant.Expires
+	data, err := json.Marshal(grant)
+	if err == nil {
+		err = k.store.Seal(id, data)
+	}
+	if err == nil {
+		err = k.set(i, task.LeaseLive)
+	}
+	if err != nil {
+		return Grant{}, errors.Join(err, k.close(patient, i))
+	}
+	return grant, nil
+}
+
+// set changes a lease's state, in memory even if it cannot be written down.
+func (k *Keeper) set(i int, state task.LeaseState) error {
+	k.entries[i].State = state
+	lease := k.entries[i].Lease
+	return errors.Join(k.record(journal.Record{Kind: journal.KindLease, Lease: &lease}), k.save())
+}
+
+func (k *Keeper) save() error { return store.WriteJSON(k.store.LivePath("leases.json"), k.entries) }
+
+// RevokeAll ends every lease. It fails only if a secret may still be good, and
+// then a later call tries again. A failed write does not stop it.
+func (k *Keeper) RevokeAll(ctx context.Context) error {
+	return k.closeWhere(ctx, entry.open)
+}
+
+// Retry goes on with the revocations that have failed.
+func (k *Keeper) Retry(ctx context.Context) error {
+	return k.closeWhere(ctx, func(e entry) bool { return e.open() && e.Closing })
+}
+
+func (k *Keeper) closeWhere(ctx context.Context, chosen func(entry) bool) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var failures error
+	for i, e := range k.entries {
+		if chosen(e) {
+			failures = errors.Join(failures, k.close(ctx, i))
+		}
+	}
+	return failures
+}
+
+func (k *Keeper) close(ctx context.Context, i int) error {
+	e := &k.entries[i]
+	e.Closing = true
+	grant, err := k.grant(e.ID)
+	state := task.LeaseRevoked
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && e.State == task.LeaseIntended:
+		state, err = task.LeaseLost, nil
+	case errors.Is(err, fs.ErrNotExist): // closed before, when that could not be written down
+		state, err = task.LeaseWithdrawn, nil
+	case !e.Expires.IsZero() && time.Now().After(e.Expires):
+		state, err = task.LeaseExpired, nil
+	case err != nil:
+	case len(grant.Issuer) == 0:
+		state = task.LeaseWithdrawn
+	default:
+		err = k.revoke(ctx, grant)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("revoke credential %s: %w", e.Credential, err), k.save())
+	}
+	delete(k.grants, e.ID)
+	// The secret is worthless or unused now, whatever can be written about it.
+	_ = k.store.Erase(e.ID)
+	_ = k.set(i, state)
+	return nil
+}
+
+// Summary returns each credential's latest lease, and every earlier one that is
+// still open or was lost.
+func (k *Keeper) Summary() []task.Lease {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var leases []task.Lease
+	for i, e := range k.entries {
+		superseded := slices.ContainsFunc(k.entries[i+1:], func(later entry) bool { return later.Credential == e.Credential })
+		if !superseded || e.open() || e.State == task.LeaseLost {
+			leases = append(leases, e.Lease)
+		}
+	}
+	return leases
+}
