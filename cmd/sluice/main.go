@@ -7,8 +7,11 @@ import (
 	"log/slog"
 	"os"
 
+	"go.temporal.io/sdk/client"
+
 	"github.com/sluice-run/sluice/internal/cli"
 	"github.com/sluice-run/sluice/internal/embedded"
+	"github.com/sluice-run/sluice/worker"
 )
 
 func main() {
@@ -16,6 +19,9 @@ func main() {
 		Namespace: embedded.Namespace,
 		StartTemporal: func(ctx context.Context, dir string, logger *slog.Logger) (cli.Temporal, error) {
 			return embedded.Start(ctx, embedded.Options{Dir: dir, Logger: logger})
+		},
+		NewWorker: func(home string, temporal client.Client, logger *slog.Logger) (cli.Worker, error) {
+			return worker.New(worker.Options{Home: home, Temporal: temporal, Logger: logger})
 		},
 	}))
 }

@@ -116,6 +116,8 @@ Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or a bad file, 3 denied.`
 	group(groupFiles, "Files and records:",
 		a.checkCommand(), a.explainCommand(), a.auditCommand(), a.uiCommand())
 	group(groupMachine, "This machine:",
+		a.setupCommand(),
+		a.doctorCommand(),
 		a.serveCommand(),
 		a.stopCommand(),
 		a.versionCommand(),

@@ -1,0 +1,159 @@
+package runner
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+// book is a task's journal, and what follows from it. A fact is known only once
+// it is written down, so memory and disk cannot disagree.
+type book struct {
+	store *store.Task
+	// asked gets a value when the gate has held a request.
+	asked chan struct{}
+
+	mu      sync.Mutex
+	journal *journal.Journal // nil until open succeeds
+	known   progress
+	asks    []*askEntry
+	// changed is closed and replaced when an ask may have become ready.
+	changed chan struct{}
+}
+
+// progress is how far a task has come.
+type progress struct {
+	start     *task.Signed[task.Start]
+	github    string
+	placement *task.Placement
+	base      *task.Base
+	ready     bool
+	destroyed bool
+	// begun counts the steps that have started. exits has those that ended.
+	begun int
+	exits []journal.Record
+	// used is the running time so far, less the stretch that began at since.
+	used      time.Duration
+	since     time.Time
+	checked   *journal.Record
+	published *task.Published
+	ending    *task.Ending
+}
+
+// succeeded counts the steps that ended well.
+func (p progress) succeeded() int {
+	if failed := slices.IndexFunc(p.exits, func(exit journal.Record) bool { return exit.Reason != "" }); failed >= 0 {
+		return failed
+	}
+	return len(p.exits)
+}
+
+func newBook(t *store.Task) *book {
+	return &book{store: t, asked: make(chan struct{}, 1), changed: make(chan struct{})}
+}
+
+func (b *book) open() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.openLocked()
+}
+
+func (b *book) openLocked() (err error) {
+	if b.journal != nil {
+		return nil
+	}
+	b.known, b.asks = progress{}, nil
+	b.journal, err = journal.Open(b.store.JournalDir(), b.apply)
+	if errors.Is(err, journal.ErrChanged) {
+		return task.Permanent(err)
+	}
+	return err
+}
+
+func (b *book) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.journal != nil {
+		_ = b.journal.Close() // every record was synced
+	}
+}
+
+func (b *book) progress() progress {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.known
+}
+
+func (b *book) head() task.Head {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.journal == nil {
+		return task.Head{}
+	}
+	return b.journal.Head()
+}
+
+func (b *book) record(r journal.Record) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.recordLocked(r)
+}
+
+func (b *book) recordLocked(r journal.Record) error {
+	if err := b.openLocked(); err != nil {
+		return err
+	}
+	return b.journal.Append(r)
+}
+
+func (b *book) recordSandbox(action string) error {
+	return b.record(journal.Record{Kind: journal.KindSandbox, Action: action})
+}
+
+// apply sees every record, old and new, with the mutex held.
+func (b *book) apply(r journal.Record) {
+	p := &b.known
+	switch r.Kind {
+	case journal.KindStart:
+		p.start, p.github = r.Start, r.GitHub
+	case journal.KindPlace:
+		p.placement = r.Placement
+	case journal.KindFetch:
+		p.base = r.Base
+	case journal.KindSandbox:
+		p.stopClock(r.Time)
+		p.ready = p.ready || r.Action == journal.SandboxReady
+		p.destroyed = p.destroyed || r.Action == journal.SandboxDestroy
+		if r.Action == journal.SandboxRun {
+			p.since = r.Time
+			b.wake()
+		}
+	case journal.KindCommand:
+		p.begun++
+	case journal.KindExit:
+		p.stopClock(r.Time)
+		p.exits = append(p.exits, r)
+		b.withdrawRequests()
+	case journal.KindAsk, journal.KindDecision, journal.KindSending:
+		b.applyToAsk(r)
+	case journal.KindChange:
+		p.checked = &r
+	case journal.KindPublish:
+		p.published = r.Published
+	case journal.KindEnd:
+		p.ending = r.Ending
+	case journal.KindLease, journal.KindRequest, journal.KindReply:
+	}
+}
+
+func (p *progress) stopClock(now time.Time) {
+	if !p.since.IsZero() {
+		p.used += max(0, now.Sub(p.since))
+		p.since = time.Time{}
+	}
+}

@@ -1,0 +1,172 @@
+package runner
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/sluice-run/sluice/integrations/github"
+	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/lease"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
+)
+
+const noPush = "a task cannot write to its own repository; leave the change in /workspace, and Sluice publishes it"
+
+// forge is the task's repository on GitHub.
+type forge struct {
+	setting *setting
+	repo    github.Repo
+	server  gitHubServer
+}
+
+// gitHubServer is how to reach a GitHub. It is sealed with each App token, to
+// revoke that where it was issued.
+type gitHubServer struct {
+	URL   string     `json:"url"`
+	API   string     `json:"api"`
+	Route gate.Route `json:"route"`
+}
+
+func (g gitHubServer) client(app int64, key string) (*github.Client, error) {
+	options := github.Options{URL: g.URL, API: g.API, HTTP: gate.NewNetwork(g.Route).Client(), App: app}
+	if key != "" {
+		options.Key = []byte(key)
+	}
+	client, err := github.New(options)
+	return client, task.Permanent(err)
+}
+
+// findForge returns nil unless the repository is on the configured GitHub.
+func (c *setting) findForge() *forge {
+	repo, ok := github.ParseRepo(c.config.GitHub.URL, c.start.Repo.Location)
+	if !ok || c.start.Repo.Local {
+		return nil
+	}
+	server := gitHubServer{URL: c.config.GitHub.URL, API: c.config.GitHub.API, Route: c.route}
+	server.Route.Private = true
+	return &forge{setting: c, repo: repo, server: server}
+}
+
+func (f *forge) cloneURL() string { return f.server.URL + "/" + f.repo.String() + ".git" }
+
+// signedIn reports whether there is any way to get a token.
+func (f *forge) signedIn(ctx context.Context) bool {
+	if settings := f.setting.config.GitHub; settings.App != 0 || settings.Token != nil {
+		return true
+	}
+	_, err := f.personalToken(ctx)
+	return err == nil
+}
+
+func (f *forge) personalToken(ctx context.Context) (string, error) {
+	env := f.setting.env
+	if token := f.setting.config.GitHub.Token; token != nil {
+		return token.Resolve(ctx, env)
+	}
+	web, err := url.Parse(f.server.URL)
+	if err != nil {
+		return "", err
+	}
+	names := []string{"GH_TOKEN", "GITHUB_TOKEN"}
+	if web.Host != "github.com" {
+		names = append([]string{"GH_ENTERPRISE_TOKEN"}, names...)
+	}
+	for _, name := range names {
+		if env.Get(name) != "" {
+			return config.Secret{Env: name}.Resolve(ctx, env)
+		}
+	}
+	token, err := config.Secret{Command: []string{"gh", "auth", "token", "--hostname", web.Host}}.Resolve(ctx, env)
+	if err != nil {
+		return "", errors.New("there is no GitHub token; set GH_TOKEN, run `gh auth login`, or name an App in sluice.yml")
+	}
+	return token, nil
+}
+
+func (f *forge) reader() lease.Source {
+	return f.source("github", "contents:read", github.Read)
+}
+
+// publisher is the only credential that can write. The gate never has it.
+func (f *forge) publisher() lease.Source {
+	return f.source("github-publish", "contents:write pull_requests:write", github.Publish)
+}
+
+func (f *forge) source(name, permissions string, access github.Access) lease.Source {
+	source := lease.Source{Name: name, Scope: f.repo.String() + " " + permissions}
+	if f.setting.config.GitHub.App != 0 {
+		source.Issue = func(ctx context.Context) (lease.Grant, error) { return f.mint(ctx, access) }
+		return source
+	}
+	source.Scope = "a personal token, used for " + source.Scope
+	source.Issue = func(ctx context.Context) (lease.Grant, error) {
+		token, err := f.personalToken(ctx)
+		return lease.Grant{Secret: token}, task.Permanent(err)
+	}
+	return source
+}
+
+func (f *forge) mint(ctx context.Context, access github.Access) (lease.Grant, error) {
+	settings := f.setting.config.GitHub
+	key, err := settings.Key.Resolve(ctx, f.setting.env)
+	if err != nil {
+		return lease.Grant{}, task.Permanent(err)
+	}
+	client, err := f.server.client(settings.App, key)
+	if err != nil {
+		return lease.Grant{}, err
+	}
+	issuer, err := json.Marshal(f.server)
+	if err != nil {
+		return lease.Grant{}, task.Permanent(err)
+	}
+	token, err := client.Mint(ctx, f.repo, access)
+	return lease.Grant{Secret: token.Value, Expires: token.Expires, Issuer: issuer}, gitHubError(err)
+}
+
+func revokeGrant(ctx context.Context, grant lease.Grant) error {
+	var server gitHubServer
+	if err := json.Unmarshal(grant.Issuer, &server); err != nil {
+		return err
+	}
+	client, err := server.client(0, "")
+	if err != nil {
+		return err
+	}
+	return client.Revoke(ctx, grant.Secret)
+}
+
+func gitHubError(err error) error {
+	if err != nil && github.Permanent(err) {
+		return task.Permanent(err)
+	}
+	return err
+}
+
+// Claim lets the guest read the repository, and never write to it.
+func (f *forge) Claim(method string, u policy.URL) gate.Claim {
+	switch github.Classify(f.server.URL, f.server.API, f.repo, method, u.String()) {
+	case github.WriteRepo:
+		return gate.Claim{Refusal: noPush}
+	case github.ReadRepo:
+		if f.setting.forge == nil {
+			return gate.Claim{Implied: true}
+		}
+		rest := strings.HasPrefix(u.String(), f.server.API+"/")
+		return gate.Claim{Implied: true, Credential: f.setting.credential(f.reader(), "Authorization", func(token string) (string, []string) {
+			basic := base64.StdEncoding.EncodeToString([]byte("x-access-token:" + token))
+			if rest {
+				return "Bearer " + token, []string{token, basic}
+			}
+			return "Basic " + basic, []string{token, basic}
+		})}
+	default:
+		return gate.Claim{}
+	}
+}

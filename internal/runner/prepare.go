@@ -1,0 +1,214 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/sluice-run/sluice/integrations/git"
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/sandbox"
+)
+
+// Plan checks a start's signature, opens the task's journal with it, and
+// describes the task.
+func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.Start]) (task.Plan, error) {
+	return exclusively(ctx, r, id, func(ctx context.Context, s *session) (task.Plan, error) {
+		if err := s.begin(ctx, signed); err != nil {
+			return task.Plan{}, err
+		}
+		c, err := s.setting()
+		if err != nil {
+			return task.Plan{}, err
+		}
+		plan := task.Plan{Time: s.file.Limits.Time, PullRequest: c.forge != nil, Key: r.home.PublicKey()}
+		for _, step := range s.file.Steps {
+			plan.Steps = append(plan.Steps, task.Step{Name: step.Name, Command: firstLine(step.Run)})
+		}
+		for _, source := range c.sources() {
+			plan.Credentials = append(plan.Credentials, source.Name)
+		}
+		if c.forge == nil && c.findForge() != nil {
+			plan.Warning = "there is no GitHub token, so no pull request will be opened; set GH_TOKEN, run `gh auth login`, or name an App in sluice.yml"
+			s.warn(plan.Warning)
+		}
+		if s.file.ApproveStart {
+			err = s.askOnce(task.Ask{
+				Kind: task.AskStart, Action: fmt.Sprintf("start %s on %s", s.start.Name, s.start.Repo.Location),
+				Reason: "the task has `approve: [start]`", Layers: []string{"task"}, Credential: strings.Join(plan.Credentials, ", "),
+				Body: s.start.File, Notes: inputNotes(s.start.Inputs), Digest: startDigest(s.start),
+			}, c.config.Expire)
+		}
+		plan.Asks, plan.Journal = s.waitingAsks(), s.book.head()
+		return plan, err
+	})
+}
+
+func (s *session) begin(ctx context.Context, signed task.Signed[task.Start]) error {
+	if err := s.book.open(); err != nil {
+		return err
+	}
+	if p := s.book.progress(); p.start != nil || p.ending != nil {
+		return s.planned()
+	}
+	if err := s.load(signed); err != nil {
+		return err
+	}
+	c, err := s.setting()
+	if err != nil {
+		return err
+	}
+	s.stage("plan", fmt.Sprintf("Plan %s: %s on %s", s.start.Name, count(len(s.file.Steps), "step"), s.start.Repo.Location))
+	record := journal.Record{Kind: journal.KindStart, Start: &signed}
+	if forge := c.findForge(); forge != nil && forge.signedIn(ctx) {
+		record.GitHub = forge.repo.String()
+	}
+	return s.book.record(record)
+}
+
+func startDigest(start task.Start) string {
+	return digestOf(append([]string{"start", start.ID, start.File.SHA256, start.Repo.Location, start.Repo.Base.Commit}, inputNotes(start.Inputs)...)...)
+}
+
+// Place takes a task onto this host, if it can run a sandbox.
+func (r *Runner) Place(ctx context.Context, id string) (task.Placement, error) {
+	return exclusively(ctx, r, id, func(ctx context.Context, s *session) (task.Placement, error) {
+		if err := s.admitted(); err != nil {
+			return task.Placement{}, err
+		}
+		if earlier := s.book.progress().placement; earlier != nil {
+			return *earlier, nil
+		}
+		s.stage("place", "Place the task on this host")
+		driver, err := s.driver(ctx)
+		if err != nil {
+			return task.Placement{}, err
+		}
+		name, _ := os.Hostname() // the queue identifies the host; this is for people
+		isolation := driver.Isolation()
+		placement := task.Placement{Host: cmp.Or(name, r.home.Host()), Queue: r.Queue(), Epoch: 1, Isolation: isolation.Name, Warning: isolation.Warning}
+		if placement.Warning != "" {
+			s.warn(placement.Warning)
+		}
+		return placement, s.book.record(journal.Record{Kind: journal.KindPlace, Placement: &placement})
+	})
+}
+
+func (s *session) driver(ctx context.Context) (sandbox.Driver, error) {
+	cfg, env, err := s.configuration()
+	if err != nil {
+		return nil, err
+	}
+	return s.runner.sandboxes.Driver(ctx, cfg, env)
+}
+
+// Mint gets a lease on each credential that the task holds while it runs.
+func (r *Runner) Mint(ctx context.Context, ref task.Ref) (task.Leases, error) {
+	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Leases, error) {
+		c, err := s.setting()
+		if err != nil {
+			return task.Leases{}, err
+		}
+		var names []string
+		for _, source := range c.sources() {
+			names = append(names, source.Name)
+		}
+		s.stage("mint", "Mint credentials: "+cmp.Or(strings.Join(names, ", "), "none needed"))
+		err = c.mint(ctx)
+		return task.Leases{Leases: c.keeper.Summary(), Journal: s.book.head()}, err
+	})
+}
+
+// Fetch fixes the commit that the task starts from.
+func (r *Runner) Fetch(ctx context.Context, ref task.Ref) (task.Base, error) {
+	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Base, error) {
+		if earlier := s.book.progress().base; earlier != nil {
+			return *earlier, nil
+		}
+		c, err := s.setting()
+		if err != nil {
+			return task.Base{}, err
+		}
+		s.stage("fetch", "Fetch "+s.start.Repo.Location)
+		if err := s.book.record(journal.Record{Kind: journal.KindFetch, Action: s.start.Repo.Location}); err != nil {
+			return task.Base{}, err
+		}
+		mirror, err := s.mirror(ctx, c.env)
+		if err != nil {
+			return task.Base{}, err
+		}
+		remote, err := c.remote(ctx, (*forge).reader)
+		if err != nil {
+			return task.Base{}, err
+		}
+		fetched, err := mirror.Fetch(ctx, ref.ID, remote)
+		if err != nil {
+			return task.Base{}, gitError(err)
+		}
+		base := task.Base{Commit: fetched.Commit, Branch: fetched.Branch}
+		return base, s.book.record(journal.Record{Kind: journal.KindFetch, Base: &base})
+	})
+}
+
+// base is zero until a repository at a URL has been fetched.
+func (s *session) base() task.Base {
+	if fetched := s.book.progress().base; fetched != nil {
+		return *fetched
+	}
+	return s.start.Repo.Base
+}
+
+// Boot starts the task's sandbox, with the repository in it.
+func (r *Runner) Boot(ctx context.Context, ref task.Ref) (task.Recorded, error) {
+	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Recorded, error) {
+		var err error
+		if p := s.book.progress(); p.destroyed {
+			err = errEnded
+		} else if !p.ready {
+			err = s.boot(ctx, p.placement.Isolation)
+		}
+		return s.recorded(), err
+	})
+}
+
+func (s *session) boot(ctx context.Context, isolation string) error {
+	c, err := s.setting()
+	if err != nil {
+		return err
+	}
+	driver, err := s.driver(ctx)
+	if err != nil {
+		return err
+	}
+	if now := driver.Isolation().Name; now != isolation {
+		return task.Permanent(fmt.Errorf("the task was placed under %s and this host now offers %s; run it again", isolation, now))
+	}
+	mirror, err := s.mirror(ctx, c.env)
+	if err != nil {
+		return err
+	}
+	base, limits := s.base(), s.file.Limits
+	s.stage("boot", fmt.Sprintf("Boot the sandbox: %s, %s, %d MiB, at %.12s", isolation, count(limits.CPUs, "CPU"), limits.Memory>>20, base.Commit))
+	if err := s.book.recordSandbox(journal.SandboxBoot); err != nil {
+		return err
+	}
+	s.disconnect()
+	if err := driver.Start(ctx, s.sandboxDir(), sandbox.Spec{CPUs: limits.CPUs, Memory: limits.Memory, Disk: limits.Disk}); err != nil {
+		return err
+	}
+	if err := s.wake(ctx, nil); err != nil {
+		return err
+	}
+	err = s.link.Prepare(ctx, wire.Prepare{Hostname: "sluice-" + s.store.ID()}, func(w io.Writer) error {
+		return gitError(mirror.Export(ctx, git.Base{Commit: base.Commit, Branch: base.Branch, Dirty: base.Dirty}, c.origin(), w))
+	})
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	return s.book.recordSandbox(journal.SandboxReady)
+}

@@ -1,0 +1,90 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/sluice-run/sluice/integrations/git"
+	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/lease"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
+)
+
+func (s *session) mirror(ctx context.Context, env config.Env) (*git.Mirror, error) {
+	mirror, err := git.Open(ctx, git.Options{Dir: s.runner.home.Path("mirrors"), Env: env}, s.start.Repo.Location)
+	return mirror, gitError(err)
+}
+
+func gitError(err error) error {
+	if err != nil && git.Permanent(err) {
+		return task.Permanent(err)
+	}
+	return err
+}
+
+// origin is the guest's remote: a URL that the gate can carry, or none.
+func (c *setting) origin() string {
+	if forge := c.findForge(); forge != nil {
+		return forge.cloneURL()
+	}
+	if _, err := policy.ParseURL(c.start.Repo.Location); err == nil {
+		return c.start.Repo.Location
+	}
+	return ""
+}
+
+// remote says how the host reaches the repository. On GitHub, it uses the token
+// from source.
+func (c *setting) remote(ctx context.Context, source func(*forge) lease.Source) (remote git.Remote, err error) {
+	remote.Location = c.start.Repo.Location
+	if c.forge != nil {
+		remote.Location = c.forge.cloneURL()
+		if remote.Token, err = c.keeper.Secret(ctx, source(c.forge)); err != nil {
+			return remote, err
+		}
+	}
+	u, notWeb := policy.ParseURL(remote.Location)
+	if notWeb != nil {
+		return remote, nil //nolint:nilerr // a path or ssh, which hosts entries are not for
+	}
+	entry, host, port, _ := c.route.Lookup(u.Host(), u.Port())
+	if remote.CA = entry.CA; c.forge != nil {
+		remote.CA = cmp.Or(entry.CA, c.route.Roots)
+	}
+	if entry.Address == "" {
+		return remote, nil
+	}
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err == nil {
+		remote.Connect = netip.AddrPortFrom(addresses[0].Unmap(), uint16(port)).String()
+	}
+	return remote, err
+}
+
+// plainRepository is the location of a repository that is not on GitHub. The
+// guest may fetch from it, without the host's credentials, and never push.
+type plainRepository string
+
+func (location plainRepository) Claim(method string, u policy.URL) gate.Claim {
+	own, err := policy.ParseURL(string(location))
+	if err != nil || own.Host() != u.Host() {
+		return gate.Claim{}
+	}
+	base := strings.TrimSuffix(own.String(), "/")
+	if method == http.MethodGet && u.String() == base+"/info/refs?service=git-upload-pack" ||
+		method == http.MethodPost && u.String() == base+"/git-upload-pack" {
+		return gate.Claim{Implied: true}
+	}
+	// Servers differ on how a repository may be spelt, so its last name is enough.
+	name := strings.ToLower(strings.TrimSuffix(base[strings.LastIndex(base, "/")+1:], ".git"))
+	if target := strings.ToLower(u.String()); strings.Contains(target, "git-receive-pack") && strings.Contains(target, name) {
+		return gate.Claim{Refusal: noPush}
+	}
+	return gate.Claim{}
+}

@@ -1,0 +1,208 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/sandbox"
+)
+
+const (
+	// drainTime is how long replies on their way get to reach the spool. With the
+	// workflow's grace, it keeps parking within ten seconds of an ask.
+	drainTime = 5 * time.Second
+	// answerTime is how long a guest gets for what takes it milliseconds.
+	answerTime = time.Minute
+)
+
+var errSilent = task.Permanent(errors.New("the sandbox stopped answering"))
+
+// wake leaves the sandbox running and linked, from whatever state it is in. With
+// nil rules the gate refuses everything.
+func (s *session) wake(ctx context.Context, rules *gate.Rules) error {
+	if err := s.restore(ctx); err != nil {
+		return err
+	}
+	if s.link != nil && ended(s.link) {
+		if err := s.drain(); err != nil {
+			return err
+		}
+	}
+	if s.link != nil && rules != nil {
+		s.gate.Open(*rules)
+	}
+	if rules != nil {
+		if err := s.book.recordSandbox(journal.SandboxRun); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTime, errSilent)
+	defer cancel()
+	err := s.box.Thaw(ctx)
+	if err == nil && s.link == nil {
+		err = s.connect(ctx, rules)
+	}
+	if err == nil {
+		err = s.link.Sync(ctx)
+	}
+	return s.explain(ctx, err)
+}
+
+func ended(link *wire.Link) bool {
+	select {
+	case <-link.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *session) connect(ctx context.Context, rules *gate.Rules) error {
+	conn, err := s.box.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	link, err := wire.Dial(ctx, conn)
+	if err != nil {
+		return err
+	}
+	options := gate.Options{
+		Spool: s.store.LivePath("spool"), Blobs: s.store, Record: s.book.record, Refused: s.refused,
+		Desk: desk{s.book, func() time.Duration { return time.Duration(s.expire.Load()) }},
+	}
+	if s.gate, err = gate.New(options, link, rules); err != nil {
+		return errors.Join(err, link.Close())
+	}
+	s.link = link
+	return nil
+}
+
+// drain ends the link, and keeps what is on its way for the next.
+func (s *session) drain() error {
+	if s.link == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	resets, err := s.gate.Drain(ctx)
+	s.link, s.gate = nil, nil
+	s.resets += resets
+	return err
+}
+
+// disconnect ends the link and every request at once.
+func (s *session) disconnect() {
+	if s.link != nil {
+		s.gate.Shut()
+		_ = s.drain() // nobody will come for the spool
+	}
+}
+
+// explain finds the cause of a failed conversation with the guest.
+func (s *session) explain(ctx context.Context, err error) error {
+	var failure wire.Failure
+	switch {
+	case err == nil || task.IsPermanent(err) && !errors.As(err, &failure) && (s.link == nil || !ended(s.link)):
+		return err
+	case errors.As(err, &failure):
+		text := inert(string(failure))
+		if strings.Contains(text, syscall.ENOSPC.Error()) {
+			text += "; raise limits.disk"
+		}
+		return task.Permanent(errors.New("in the sandbox: " + text))
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case s.link != nil && !ended(s.link) && !errors.Is(err, wire.ErrMalformed):
+		return err
+	}
+	// Freezing settles whether it is dying, and stops a guest that has gone wrong.
+	if s.box.Freeze(ctx) != nil && s.box.Phase() == sandbox.Gone {
+		return s.died()
+	}
+	return task.Permanent(fmt.Errorf("the sandbox broke its channel to the host: %w", err))
+}
+
+func (s *session) died() error {
+	return task.Permanent(errors.New("the sandbox died: " + s.box.Cause()))
+}
+
+func (s *session) freeze(ctx context.Context) error {
+	if s.box.Phase() != sandbox.Live {
+		return nil
+	}
+	// Clients' time-outs are running, so this does not wait for the journal.
+	if err := s.box.Freeze(ctx); err != nil {
+		if s.box.Phase() == sandbox.Gone {
+			return s.died()
+		}
+		return err
+	}
+	return s.book.recordSandbox(journal.SandboxFreeze)
+}
+
+// Park saves the sandbox and ends its process (P8).
+func (r *Runner) Park(ctx context.Context, ref task.Ref) (task.Parking, error) {
+	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Parking, error) {
+		err := s.park(ctx)
+		parking := task.Parking{Reset: s.resets, Journal: s.book.head()}
+		if err == nil {
+			s.resets = 0
+		}
+		return parking, err
+	})
+}
+
+func (s *session) park(ctx context.Context) error {
+	switch s.box.Phase() {
+	case sandbox.Gone:
+		return s.died()
+	case sandbox.Parked:
+		return s.box.Park(ctx) // finishes what a crash interrupted
+	case sandbox.Live:
+	}
+	s.stage("park", "Park: save the sandbox and stop it")
+	if err := s.box.Freeze(ctx); err != nil {
+		return err
+	}
+	if err := s.book.recordSandbox(journal.SandboxPark); err != nil {
+		return err
+	}
+	if err := s.drain(); err != nil {
+		return err
+	}
+	if s.resets > 0 {
+		s.warn(count(s.resets, "other request") + " could not finish before the pause, and will fail")
+	}
+	return s.box.Park(ctx)
+}
+
+// Restore brings a parked sandbox back, still frozen.
+func (r *Runner) Restore(ctx context.Context, ref task.Ref) (task.Recorded, error) {
+	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Recorded, error) {
+		err := s.restore(ctx)
+		return s.recorded(), err
+	})
+}
+
+func (s *session) restore(ctx context.Context) error {
+	switch s.box.Phase() {
+	case sandbox.Gone:
+		return s.died()
+	case sandbox.Live:
+		return nil
+	case sandbox.Parked:
+	}
+	s.stage("restore", "Restore the sandbox")
+	if err := s.book.recordSandbox(journal.SandboxRestore); err != nil {
+		return err
+	}
+	return s.box.Restore(ctx)
+}

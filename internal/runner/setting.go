@@ -1,0 +1,139 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/lease"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
+)
+
+// setting is a task under the operator's file as it is at one moment. Each
+// stage makes its own, so a changed ceiling applies from the next stage on.
+type setting struct {
+	*session
+	config *config.Config
+	env    config.Env
+	route  gate.Route
+	keeper *lease.Keeper
+	// forge is nil unless the task ends in a pull request.
+	forge *forge
+}
+
+func (s *session) setting() (*setting, error) {
+	cfg, env, err := s.configuration()
+	if err != nil {
+		return nil, err
+	}
+	keeper, err := s.leases()
+	if err != nil {
+		return nil, err
+	}
+	s.expire.Store(int64(cfg.Expire))
+	c := &setting{session: s, config: cfg, env: env, keeper: keeper}
+	c.route = gate.Route{Hosts: map[string]gate.Host{}, Roots: env.Get("SSL_CERT_FILE")}
+	for name, host := range cfg.Hosts {
+		c.route.Hosts[name] = gate.Host(host)
+	}
+	for _, name := range s.file.Credentials {
+		if _, ok := cfg.Credentials[name]; !ok {
+			return nil, task.Permanent(fmt.Errorf("the task uses the credential %s, which is not under `credentials` in sluice.yml", name))
+		}
+	}
+	if planned := s.book.progress().github; planned != "" {
+		if c.forge = c.findForge(); c.forge == nil || c.forge.repo.String() != planned {
+			return nil, task.Permanent(fmt.Errorf("github.url in sluice.yml changed while the task ran, and %s is not on it", s.start.Repo.Location))
+		}
+	}
+	return c, nil
+}
+
+// sources lists the credentials that the task holds while it runs.
+func (c *setting) sources() []lease.Source {
+	var sources []lease.Source
+	if c.forge != nil {
+		sources = append(sources, c.forge.reader())
+	}
+	for _, name := range c.file.Credentials {
+		sources = append(sources, c.source(name))
+	}
+	return sources
+}
+
+func (c *setting) source(name string) lease.Source {
+	credential := c.config.Credentials[name]
+	var scope []string
+	for _, pattern := range credential.For {
+		scope = append(scope, pattern.String())
+	}
+	return lease.Source{Name: name, Scope: strings.Join(scope, " "), Issue: func(ctx context.Context) (lease.Grant, error) {
+		secret, err := credential.From.Resolve(ctx, c.env)
+		return lease.Grant{Secret: secret}, task.Permanent(err)
+	}}
+}
+
+func (c *setting) mint(ctx context.Context) error {
+	for _, source := range c.sources() {
+		if _, err := c.keeper.Secret(ctx, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rules returns what governs the sandbox during a step.
+func (c *setting) rules(step int) *gate.Rules {
+	rules := &gate.Rules{
+		Step:      c.file.Steps[step].Name,
+		Policy:    c.file.Policy(c.config.Ceiling, step),
+		Protocols: []gate.Protocol{plainRepository(c.start.Repo.Location)},
+		Network:   gate.NewNetwork(c.route),
+	}
+	// Pushing to a GitHub repository is refused even where there is no token for it.
+	if forge := c.findForge(); forge != nil {
+		rules.Protocols = []gate.Protocol{forge}
+	}
+	for _, name := range c.file.Credentials {
+		credential := c.config.Credentials[name]
+		rules.Protocols = append(rules.Protocols, binding{
+			urls: credential.For,
+			credential: c.credential(c.source(name), credential.Header, func(secret string) (string, []string) {
+				return strings.Replace(credential.Template, "{}", secret, 1), []string{secret}
+			}),
+		})
+	}
+	return rules
+}
+
+// credential lets the gate draw on a lease.
+func (c *setting) credential(source lease.Source, header string, render func(secret string) (string, []string)) *gate.Credential {
+	return &gate.Credential{
+		Name: source.Name, Scope: source.Scope, Header: header,
+		Value: func(ctx context.Context) (string, []string, error) {
+			secret, err := c.keeper.Secret(ctx, source)
+			if err != nil {
+				return "", nil, err
+			}
+			value, forms := render(secret)
+			return value, forms, nil
+		},
+	}
+}
+
+// binding adds an operator's credential to the URLs that it is for.
+type binding struct {
+	urls       []policy.Pattern
+	credential *gate.Credential
+}
+
+func (b binding) Claim(_ string, u policy.URL) gate.Claim {
+	if slices.ContainsFunc(b.urls, func(p policy.Pattern) bool { return p.Match(u) }) {
+		return gate.Claim{Credential: b.credential}
+	}
+	return gate.Claim{}
+}

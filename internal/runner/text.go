@@ -1,0 +1,78 @@
+package runner
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// inert returns text as it is if it is printable, and otherwise as a Go string.
+func inert(text string) string {
+	if utf8.ValidString(text) && !strings.HasPrefix(text, `"`) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+// firstLine gives an idea of a script.
+func firstLine(script string) string {
+	const most = 80
+	line, rest, _ := strings.Cut(strings.TrimSpace(script), "\n")
+	line = strings.Join(strings.Fields(line), " ")
+	if rest != "" || utf8.RuneCountInString(line) > most {
+		line = fmt.Sprintf("%.*s …", most, line)
+	}
+	return inert(line)
+}
+
+func inputNotes(inputs map[string]string) []string {
+	var notes []string
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		notes = append(notes, fmt.Sprintf("input %s=%s", name, inert(inputs[name])))
+	}
+	return notes
+}
+
+// variable returns the name of the environment variable for an input or a credential.
+func variable(prefix, name string) string {
+	return prefix + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// uninert undoes inert.
+func uninert(text string) string {
+	if raw, err := strconv.Unquote(text); err == nil && strings.HasPrefix(text, `"`) {
+		return raw
+	}
+	return text
+}
+
+func trimEnd(text string) string { return strings.TrimRight(text, " \t\n") }
+
+func joinNonEmpty(a, b string) string {
+	if a == "" {
+		return b
+	}
+	return a + "; " + b
+}
+
+// code returns text as a Markdown code span, in which nothing has any effect.
+func code(text string) string {
+	fence := "`"
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	if len(fence) > 1 {
+		return fence + " " + inert(text) + " " + fence
+	}
+	return fence + inert(text) + fence
+}

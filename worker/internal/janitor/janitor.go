@@ -1,0 +1,134 @@
+// Package janitor ends the tasks whose workflows cannot: terminating a workflow
+// runs none of its cleanup.
+package janitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/sluice-run/sluice/internal/lease"
+	"github.com/sluice-run/sluice/internal/runner"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+const (
+	interval = 2 * time.Second
+	// recheck is how often a task is looked at though Temporal lists no news of
+	// it, and retry how often one is that still has a lease or has ended.
+	recheck = 10 * time.Minute
+	retry   = 10 * time.Second
+	// unstarted is how long a task may have a folder and no workflow.
+	unstarted = time.Minute
+	// lookBack covers the delay with which Temporal lists a closed workflow.
+	lookBack = 30 * time.Second
+)
+
+// Janitor compares what is live on this host with Temporal.
+type Janitor struct {
+	home     *store.Home
+	runner   *runner.Runner
+	temporal client.Client
+	logger   *slog.Logger
+	// due is when each live task is next looked at.
+	due map[string]time.Time
+	// closed holds the tasks that were seen to have closed.
+	closed map[string]bool
+}
+
+// New returns a janitor that has not started.
+func New(home *store.Home, r *runner.Runner, temporal client.Client, logger *slog.Logger) *Janitor {
+	return &Janitor{home: home, runner: r, temporal: temporal, logger: logger}
+}
+
+// Run sweeps at once and then every few seconds, until ctx ends.
+func (j *Janitor) Run(ctx context.Context) {
+	for since := time.Now(); ; {
+		began := time.Now()
+		if err := j.sweep(ctx, since); err == nil {
+			since = began
+		} else if ctx.Err() == nil {
+			j.logger.Error("the janitor could not list tasks", "error", err)
+		}
+		j.runner.Tidy()
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (j *Janitor) sweep(ctx context.Context, since time.Time) error {
+	live, err := j.home.Live()
+	if err != nil || len(live) == 0 {
+		return err
+	}
+	closed, err := j.closedSince(ctx, since.Add(-lookBack))
+	for _, id := range j.runner.Unrevoked() {
+		delete(j.due, id)
+	}
+	due := make(map[string]time.Time, len(live))
+	for _, t := range live {
+		id := t.ID()
+		if due[id] = j.due[id]; time.Now().Before(due[id]) && (!closed[id] || j.closed[id]) {
+			continue
+		}
+		next, err := j.inspect(ctx, t)
+		if err != nil && ctx.Err() == nil {
+			j.logger.Error("the janitor could not clean up", "task", id, "error", err)
+		}
+		due[id] = time.Now().Add(next)
+	}
+	j.due, j.closed = due, closed
+	return err
+}
+
+func (j *Janitor) closedSince(ctx context.Context, since time.Time) (map[string]bool, error) {
+	closed := map[string]bool{}
+	request := &workflowservice.ListWorkflowExecutionsRequest{
+		Query: fmt.Sprintf("WorkflowType = %q AND CloseTime > %q", task.Workflow, since.UTC().Format(time.RFC3339)),
+	}
+	for {
+		page, err := j.temporal.ListWorkflow(ctx, request)
+		for _, execution := range page.GetExecutions() {
+			closed[execution.GetExecution().GetWorkflowId()] = true
+		}
+		if request.NextPageToken = page.GetNextPageToken(); err != nil || len(request.NextPageToken) == 0 {
+			return closed, err
+		}
+	}
+}
+
+// inspect ends the task if its workflow has, and says when to look again.
+func (j *Janitor) inspect(ctx context.Context, t *store.Task) (time.Duration, error) {
+	ending := task.Ending{Status: task.Failed, Error: "its workflow ended without cleaning up"}
+	described, err := j.temporal.DescribeWorkflowExecution(ctx, t.ID(), "")
+	switch status := described.GetWorkflowExecutionInfo().GetStatus(); {
+	case errors.As(err, new(*serviceerror.NotFound)):
+		if info, err := os.Stat(t.LivePath()); err == nil && time.Since(info.ModTime()) < unstarted {
+			return interval, nil
+		}
+		ending.Error = "it has no workflow"
+	case err != nil:
+		return interval, err
+	case status == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING:
+		if lease.Held(t) {
+			return retry, j.runner.RetryRevocations(ctx, t.ID())
+		}
+		return recheck, nil
+	case status == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
+		ending = task.Ending{Status: task.Cancelled, Error: "its workflow was terminated"}
+	}
+	_, err = j.runner.End(ctx, t.ID(), ending)
+	return retry, err
+}

@@ -1,0 +1,109 @@
+// Package worker turns a state folder and a Temporal client into a process that
+// runs tasks. It alone wires the parts together.
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	temporalworker "go.temporal.io/sdk/worker"
+
+	"github.com/sluice-run/sluice/activities"
+	"github.com/sluice-run/sluice/internal/host"
+	"github.com/sluice-run/sluice/internal/runner"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/worker/internal/janitor"
+	"github.com/sluice-run/sluice/workflows"
+)
+
+const (
+	// stageGrace is how long a stage other than a step gets to finish at a stop.
+	stageGrace = 10 * time.Second
+	// suspendTime bounds parking and revoking at a stop.
+	suspendTime = time.Minute
+)
+
+// Options is what a worker needs.
+type Options struct {
+	// Home is the state folder. No other worker may use it at the same time.
+	Home     string
+	Temporal client.Client
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// Worker runs tasks on this host.
+type Worker struct {
+	logger  *slog.Logger
+	runner  *runner.Runner
+	janitor *janitor.Janitor
+	// shared serves the queue that all hosts poll, and own this host's.
+	shared, own temporalworker.Worker
+
+	stopJanitor context.CancelFunc
+	sweeping    sync.WaitGroup
+}
+
+// New returns a worker that has not started.
+func New(options Options) (*Worker, error) {
+	if options.Home == "" || options.Temporal == nil {
+		return nil, errors.New("a worker needs a state folder and a Temporal client")
+	}
+	home, err := store.Open(options.Home)
+	if err != nil {
+		return nil, err
+	}
+	w := &Worker{logger: options.Logger, runner: runner.New(home, host.New()), stopJanitor: func() {}}
+	if w.logger == nil {
+		w.logger = slog.Default()
+	}
+	w.janitor = janitor.New(home, w.runner, options.Temporal, w.logger)
+	settings := temporalworker.Options{
+		WorkerStopTimeout:            stageGrace,
+		MaxHeartbeatThrottleInterval: 2 * time.Second,
+		// How long a workflow waits for a worker that has crashed.
+		StickyScheduleToStartTimeout: time.Second,
+	}
+	w.shared = temporalworker.New(options.Temporal, task.Queue, settings)
+	workflows.Register(w.shared)
+	activities.Register(w.shared, w.runner)
+	settings.DisableWorkflowWorker = true
+	w.own = temporalworker.New(options.Temporal, w.runner.Queue(), settings)
+	activities.Register(w.own, w.runner)
+	return w, nil
+}
+
+// Start begins to take work, and to clean up after tasks that ended unseen.
+func (w *Worker) Start() error {
+	if err := w.own.Start(); err != nil {
+		return err
+	}
+	if err := w.shared.Start(); err != nil {
+		w.own.Stop()
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	w.stopJanitor = cancel
+	w.sweeping.Go(func() { w.janitor.Run(ctx) })
+	return nil
+}
+
+// Stop parks every sandbox and revokes every lease. The tasks go on under the
+// next worker on the same state folder.
+func (w *Worker) Stop() {
+	w.stopJanitor()
+	w.sweeping.Wait()
+	// Workflows first, so that they schedule nothing for a host that is leaving.
+	w.shared.Stop()
+	w.own.Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), suspendTime)
+	defer cancel()
+	if err := w.runner.Suspend(ctx); err != nil {
+		w.logger.Error("not every task could be parked", "error", err)
+	}
+}

@@ -1,0 +1,229 @@
+package workflows
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+const (
+	// stageTime bounds one attempt at a stage, and transferTime one that moves a
+	// whole repository.
+	stageTime    = 15 * time.Minute
+	transferTime = time.Hour
+	// silence is how long a worker may be quiet before its stage goes to the next.
+	silence  = 10 * time.Second
+	attempts = 6
+	// maxSummary is well inside what Temporal takes.
+	maxSummary = 200
+)
+
+// stage is one activity as the history shows it.
+type stage struct {
+	activity string
+	summary  string
+	// doing begins the task's error if the stage fails.
+	doing string
+	time  time.Duration
+}
+
+func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, error) {
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		TaskQueue:           t.queue,
+		Summary:             oneLine(s.summary),
+		StartToCloseTimeout: cmp.Or(s.time, stageTime),
+		HeartbeatTimeout:    silence,
+		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: time.Second, MaximumAttempts: attempts},
+	})
+	var out Out
+	err := workflow.ExecuteActivity(ctx, s.activity, in).Get(ctx, &out)
+	if err == nil || temporal.IsCanceledError(err) {
+		return out, err
+	}
+	cause := "it timed out, or its worker was lost"
+	if failure := new(*temporal.ApplicationError); errors.As(err, failure) {
+		cause = (*failure).Message()
+	} else if !temporal.IsTimeoutError(err) {
+		cause = err.Error()
+	}
+	return out, fmt.Errorf("%s: %s", s.doing, cause)
+}
+
+func oneLine(text string) string {
+	if len(text) <= maxSummary {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxSummary], "") + "…"
+}
+
+// show puts the state where `sluice ls` and `sluice show` read it.
+func (t *run) show(ctx workflow.Context) {
+	if err := workflow.UpsertMemo(ctx, map[string]any{task.MemoState: t.state}); err != nil {
+		workflow.GetLogger(ctx).Error("the task's state cannot be shown", "error", err)
+	}
+}
+
+func (t *run) warn(warning string) {
+	if warning != "" && !slices.Contains(t.state.Warnings, warning) {
+		t.state.Warnings = append(t.state.Warnings, warning)
+	}
+}
+
+// vouch keeps the latest head of the journal.
+func (t *run) vouch(head task.Head) {
+	if head.Seq > t.state.Journal.Seq {
+		t.state.Journal = head
+	}
+}
+
+func (t *run) keep(leases task.Leases) {
+	if leases.Leases != nil {
+		t.state.Leases = leases.Leases
+	}
+	t.warn(leases.Pending)
+	t.vouch(leases.Journal)
+}
+
+// record runs a stage that reports only the journal's head.
+func (t *run) record(ctx workflow.Context, s stage) error {
+	recorded, err := execute[task.Recorded](ctx, t, s, t.ref)
+	t.vouch(recorded.Journal)
+	return err
+}
+
+func (t *run) makePlan(ctx workflow.Context, signed task.Signed[task.Start]) (err error) {
+	summary := fmt.Sprintf("Plan %s, for %s", t.start.Name, t.start.Requester)
+	t.plan, err = execute[task.Plan](ctx, t, stage{activity: task.ActivityPlan, summary: summary, doing: "plan the task"}, signed)
+	t.warn(t.plan.Warning)
+	t.vouch(t.plan.Journal)
+	return err
+}
+
+func (t *run) place(ctx workflow.Context) error {
+	placement, err := execute[task.Placement](ctx, t, stage{activity: task.ActivityPlace, summary: "Place the task on a host", doing: "place the task"}, t.ref)
+	if err != nil {
+		return err
+	}
+	t.queue, t.ref.Epoch = placement.Queue, placement.Epoch
+	t.state.Status, t.state.Isolation = task.Running, placement.Isolation
+	t.warn(placement.Warning)
+	t.show(ctx)
+	return nil
+}
+
+func (t *run) mint(ctx workflow.Context) error {
+	summary := "Mint credentials: " + cmp.Or(strings.Join(t.plan.Credentials, ", "), "none needed")
+	t.leased = true
+	leases, err := execute[task.Leases](ctx, t, stage{activity: task.ActivityMint, summary: summary, doing: "mint credentials"}, t.ref)
+	t.keep(leases)
+	return err
+}
+
+func (t *run) fetch(ctx workflow.Context) (err error) {
+	base := t.start.Repo.Base
+	if !t.start.Repo.Local {
+		s := stage{activity: task.ActivityFetch, summary: "Fetch " + t.start.Repo.Location, doing: "fetch the repository", time: transferTime}
+		base, err = execute[task.Base](ctx, t, s, t.ref)
+	}
+	t.state.Base = base.Commit
+	return err
+}
+
+func (t *run) boot(ctx workflow.Context) error {
+	summary := fmt.Sprintf("Boot a sandbox (%s) at commit %.12s", t.state.Isolation, t.state.Base)
+	t.booted = true
+	return t.record(ctx, stage{activity: task.ActivityBoot, summary: summary, doing: "boot the sandbox", time: transferTime})
+}
+
+func (t *run) runStep(ctx workflow.Context, number int, again bool) (task.StepOutcome, error) {
+	step := t.plan.Steps[number]
+	s := stage{
+		activity: task.ActivityStep,
+		summary:  fmt.Sprintf("Step %d of %d, %s: %s", number+1, len(t.plan.Steps), step.Name, step.Command),
+		doing:    fmt.Sprintf("step %q", step.Name),
+		// The host enforces the time limit. This is for a host that is stuck.
+		time: t.plan.Time + stageTime,
+	}
+	if again {
+		s.summary = fmt.Sprintf("Go on with step %d, %s", number+1, step.Name)
+	}
+	outcome, err := execute[task.StepOutcome](ctx, t, s, task.StepRef{Ref: t.ref, Step: number})
+	t.vouch(outcome.Journal)
+	return outcome, err
+}
+
+func (t *run) park(ctx workflow.Context) (task.Parking, error) {
+	parking, err := execute[task.Parking](ctx, t, stage{activity: task.ActivityPark, summary: "Park: save the sandbox and stop it", doing: "park the sandbox"}, t.ref)
+	t.vouch(parking.Journal)
+	return parking, err
+}
+
+func (t *run) restore(ctx workflow.Context) error {
+	return t.record(ctx, stage{activity: task.ActivityRestore, summary: "Restore the sandbox", doing: "restore the sandbox"})
+}
+
+func (t *run) resolve(ctx workflow.Context, resolution task.Resolution, outcome string) error {
+	s := stage{activity: task.ActivityResolve, summary: fmt.Sprintf("Record approval %s: %s", resolution.Ask, outcome), doing: "record approval " + resolution.Ask}
+	recorded, err := execute[task.Recorded](ctx, t, s, resolution)
+	t.vouch(recorded.Journal)
+	return err
+}
+
+func (t *run) check(ctx workflow.Context) (task.Checked, error) {
+	s := stage{activity: task.ActivityCheck, summary: "Collect the change and check it", doing: "check the change"}
+	checked, err := execute[task.Checked](ctx, t, s, t.ref)
+	t.state.Change = checked.Change
+	t.vouch(checked.Journal)
+	return checked, err
+}
+
+func (t *run) destroy(ctx workflow.Context) error {
+	if !t.booted {
+		return nil
+	}
+	err := t.record(ctx, stage{activity: task.ActivityDestroy, summary: "Destroy the sandbox", doing: "destroy the sandbox"})
+	t.booted = err != nil
+	return err
+}
+
+func (t *run) publish(ctx workflow.Context) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// A push cannot be called back, so a cancel comes too late from here on.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	summary := "Publish the branch " + task.Branch(t.ref.ID)
+	if t.plan.PullRequest {
+		summary += " and open a pull request"
+	}
+	t.leased = true
+	published, err := execute[task.Published](ctx, t, stage{activity: task.ActivityPublish, summary: summary, doing: "publish", time: transferTime}, t.ref)
+	t.state.Branch, t.state.Commit, t.state.PullRequest = published.Branch, published.Commit, published.PullRequest
+	t.vouch(published.Journal)
+	return err
+}
+
+func (t *run) revoke(ctx workflow.Context) error {
+	if !t.leased {
+		return nil
+	}
+	leases, err := execute[task.Leases](ctx, t, stage{activity: task.ActivityRevoke, summary: "Revoke the credentials", doing: "revoke credentials"}, t.ref)
+	t.leased = err != nil
+	t.keep(leases)
+	return err
+}
+
+func (t *run) end(ctx workflow.Context, ending task.Ending) error {
+	s := stage{activity: task.ActivityEnd, summary: "Close the journal: " + string(ending.Status), doing: "end the task"}
+	leases, err := execute[task.Leases](ctx, t, s, ending)
+	t.keep(leases)
+	return err
+}

@@ -1,0 +1,149 @@
+// Package workflows holds the story of a task. It is deterministic and does no I/O.
+//
+// Histories outlive releases. A change to the order or the names of activities
+// and timers needs workflow.GetVersion, and the replay test holds it to that.
+package workflows
+
+import (
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/sluice-run/sluice/internal/task"
+)
+
+// Register adds the workflows to a worker.
+func Register(w worker.WorkflowRegistry) {
+	w.RegisterWorkflowWithOptions(taskWorkflow, workflow.RegisterOptions{Name: task.Workflow})
+}
+
+// run is one task on its way.
+type run struct {
+	start task.Start
+	state task.State
+	plan  task.Plan
+	// ref and queue lead to the task's host, once it has one.
+	ref   task.Ref
+	queue string
+	// booted says that there may be a sandbox, and leased that there may be leases.
+	booted, leased bool
+	// deciding holds the asks whose decision is being recorded.
+	deciding map[string]bool
+	// refusal is why the last ask that was not approved was not.
+	refusal string
+}
+
+// denied ends a task as denied, not as failed.
+type denied string
+
+func (d denied) Error() string { return string(d) }
+
+func taskWorkflow(ctx workflow.Context, signed task.Signed[task.Start]) (task.State, error) {
+	// Planning checks the signature, before anything is done on the start's word.
+	start, err := signed.Unverified()
+	if err != nil {
+		return task.State{}, temporal.NewNonRetryableApplicationError("the start cannot be read: "+err.Error(), "Permanent", nil)
+	}
+	id := workflow.GetInfo(ctx).WorkflowExecution.ID
+	t := &run{start: start, state: start.State(), ref: task.Ref{ID: id}, queue: task.Queue, deciding: map[string]bool{}}
+	t.state.ID = id
+	if err = t.listen(ctx); err == nil {
+		err = t.work(ctx, signed)
+	}
+	return t.finish(ctx, err)
+}
+
+func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
+	if err := t.makePlan(ctx, signed); err != nil {
+		return err
+	}
+	if err := t.pass(ctx, t.plan.Asks); err != nil {
+		return err
+	}
+	for _, stage := range []func(workflow.Context) error{t.place, t.mint, t.fetch, t.boot} {
+		if err := stage(ctx); err != nil {
+			return err
+		}
+	}
+	failure, err := t.steps(ctx)
+	if err != nil {
+		return err
+	}
+	// The change of a task that failed is collected too, for `sluice diff`.
+	checked, err := t.check(ctx)
+	switch {
+	case failure != nil && !temporal.IsCanceledError(err):
+		return failure
+	case err != nil:
+		return err
+	case checked.Refusal != "":
+		return denied("the change may not be published: " + checked.Refusal)
+	case checked.Change.Commit == "":
+		return nil
+	}
+	if err := t.destroy(ctx); err != nil {
+		return err
+	}
+	if err := t.pass(ctx, checked.Asks); err != nil {
+		return err
+	}
+	return t.publish(ctx)
+}
+
+// steps runs the steps in order, until one fails.
+func (t *run) steps(ctx workflow.Context) (failure, err error) {
+	for number, step := range t.plan.Steps {
+		t.state.Step = step.Name
+		t.show(ctx)
+		outcome, err := t.runStep(ctx, number, false)
+		for err == nil && !outcome.Done {
+			if err = t.hold(ctx, outcome.Asks); err == nil {
+				outcome, err = t.runStep(ctx, number, true)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if outcome.Failure != "" {
+			return fmt.Errorf("step %q failed: %s", step.Name, outcome.Failure), nil
+		}
+	}
+	t.state.Step = ""
+	return nil, nil
+}
+
+// finish cleans up however the task ended, and closes the workflow to match.
+func (t *run) finish(ctx workflow.Context, cause error) (task.State, error) {
+	ending := task.Ending{Status: task.Succeeded}
+	switch {
+	case cause == nil:
+	case temporal.IsCanceledError(cause):
+		ending.Status = task.Cancelled
+	case errors.As(cause, new(denied)):
+		ending = task.Ending{Status: task.Denied, Error: cause.Error()}
+	default:
+		ending = task.Ending{Status: task.Failed, Error: cause.Error()}
+	}
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	t.state.Approvals = nil
+	_ = workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }) // ctx cannot end
+	// Ending repeats what these two do, so only its failure is worth a word.
+	_ = t.destroy(ctx)
+	_ = t.revoke(ctx)
+	if err := t.end(ctx, ending); err != nil {
+		t.warn(err.Error() + "; the host keeps trying to clean up")
+	}
+	t.state.Status, t.state.Error, t.state.Parked, t.state.Ended = ending.Status, ending.Error, false, workflow.Now(ctx).UTC()
+	t.show(ctx)
+	switch ending.Status {
+	case task.Succeeded:
+		return t.state, nil
+	case task.Cancelled:
+		return t.state, temporal.NewCanceledError(t.state)
+	default:
+		return t.state, temporal.NewNonRetryableApplicationError(ending.Error, string(ending.Status), nil, t.state)
+	}
+}
