@@ -128,6 +128,9 @@ func (f *follower) loop(ctx context.Context) error {
 			f.raiseAsks(ctx)
 		}
 		if f.talk == nil {
+			if f.state.Parked && len(f.state.Approvals) > 0 && !f.cancelling {
+				f.progress.Parked(time.Now())
+			}
 			f.progress.Tick(time.Now())
 		}
 	}

@@ -61,9 +61,6 @@ type Options struct {
 // Serve runs the server until ctx is done, which counts as an explicit stop, until
 // a command stops it, or until a background server is idle.
 func Serve(ctx context.Context, opts Options) (err error) {
-	if opts.Backend.StartTemporal == nil || opts.Backend.NewWorker == nil {
-		return errors.New("this program was built without the parts of a server")
-	}
 	held, err := claim(ctx, opts)
 	if err != nil {
 		return err

@@ -57,8 +57,8 @@ func wholeRunes(p []byte) int {
 // favours reading over showing every byte: cursor movements are dropped, and a
 // carriage return ends the line instead of overwriting it.
 type Output struct {
-	// Colour keeps colours and emphasis. They are reset at the end of each piece,
-	// so they never reach what is written in between.
+	// Colour keeps colours and emphasis. They are reset at the end of each line
+	// and piece, so they never reach what is written in between.
 	Colour bool
 
 	held    string
@@ -74,6 +74,12 @@ func (o *Output) Next(piece []byte) string {
 	s, cut := string(data[:whole]), string(data[whole:])
 	var b strings.Builder
 	styled := false
+	unstyle := func() {
+		if styled {
+			b.WriteString(reset)
+			styled = false
+		}
+	}
 	for len(s) > 0 {
 		text := ""
 		switch n := strings.IndexAny(s, "\x1b\r\n"); {
@@ -84,12 +90,14 @@ func (o *Output) Next(piece []byte) string {
 			text, s = escape(s[:n], "\t"+joiners), s[n:]
 		case s[0] == '\r':
 			if o.midLine {
+				unstyle()
 				b.WriteByte('\n')
 				o.midLine, o.afterCR = false, true
 			}
 			s = s[1:]
 		case s[0] == '\n':
 			if !o.afterCR {
+				unstyle()
 				b.WriteByte('\n')
 			}
 			o.midLine, o.afterCR, s = false, false, s[1:]
@@ -100,9 +108,8 @@ func (o *Output) Next(piece []byte) string {
 			case n == 0:
 				text, s = spell(0x1b), s[1:]
 			default:
-				if o.Colour && s[n-1] == 'm' && o.restyle(s[2:n-1]) && styled {
-					b.WriteString(reset)
-					styled = false
+				if o.Colour && s[n-1] == 'm' && o.restyle(s[2:n-1]) {
+					unstyle()
 				}
 				s = s[n:]
 			}
@@ -116,9 +123,7 @@ func (o *Output) Next(piece []byte) string {
 			o.midLine, o.afterCR = true, false
 		}
 	}
-	if styled {
-		b.WriteString(reset)
-	}
+	unstyle()
 	o.held = cut
 	return b.String()
 }

@@ -52,7 +52,11 @@ func (p *Progress) Event(e task.Event) {
 		if e.Stage == p.stage.Stage && e.Step == p.stage.Step && e.Text == p.stage.Text {
 			return
 		}
-		p.endStage(p.markBefore(e), e.Time)
+		ended := e.Time
+		if p.parking() && e.Stage != "revoke" {
+			ended = time.Time{}
+		}
+		p.endStage(p.markBefore(e), ended)
 		p.stage = e
 		if !p.Live {
 			p.Pause()
@@ -67,6 +71,16 @@ func (p *Progress) Event(e task.Event) {
 		p.announce()
 		p.Pause()
 		p.Status.Printf("  %s\n", p.Status.Paint(Dim, e.Text))
+	}
+}
+
+// parking says that the wait for a person may lie between the current stage and the next.
+func (p *Progress) parking() bool { return p.stage.Stage == "park" || p.stage.Stage == "revoke" }
+
+// Parked moves the live line on from the last stage of parking, which no event does.
+func (p *Progress) Parked(now time.Time) {
+	if p.Live && p.parking() {
+		p.Event(task.Event{Time: now, Kind: task.EventStage, Stage: "approval", Text: "Parked until a decision is made"})
 	}
 }
 
@@ -125,6 +139,7 @@ func (p *Progress) markBefore(next task.Event) cell {
 
 func isTeardown(e task.Event) bool { return e.Stage == "destroy" || e.Stage == "revoke" }
 
+// endStage leaves the duration out if at is zero.
 func (p *Progress) endStage(mark cell, at time.Time) {
 	// A step that is held goes on later, maybe in the middle of a character.
 	if mark != markPending {
@@ -132,7 +147,11 @@ func (p *Progress) endStage(mark cell, at time.Time) {
 	}
 	if p.Live && p.stage.Kind != "" {
 		p.Pause()
-		p.Status.Printf("%s %s %s\n", p.Status.Paint(mark.style, mark.text), p.Status.Paint(Plain, p.title()), p.Status.Paint(Dim, span(at.Sub(p.stage.Time))))
+		took := ""
+		if !at.IsZero() {
+			took = " " + p.Status.Paint(Dim, span(at.Sub(p.stage.Time)))
+		}
+		p.Status.Printf("%s %s%s\n", p.Status.Paint(mark.style, mark.text), p.Status.Paint(Plain, p.title()), took)
 	}
 	p.stage, p.announced, p.warned = task.Event{}, false, false
 }
