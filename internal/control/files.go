@@ -105,7 +105,7 @@ type Explanation struct {
 	Action string `json:"action"`
 	Step   string `json:"step,omitempty"`
 	policy.Verdict
-	// Credential names the one that the gate would add.
+	// Credential names those that the gate would add: the first for each header.
 	Credential string   `json:"credential,omitempty"`
 	Notes      []string `json:"notes,omitempty"`
 }
@@ -136,12 +136,14 @@ func Explain(f Files, step, actionText string) (Explanation, error) {
 		}
 	}
 	if _, url, ok := action.Request(); ok && e.Effect != policy.Deny {
+		var names, headers []string
 		for _, name := range file.Credentials {
-			if slices.ContainsFunc(cfg.Credentials[name].For, func(p policy.Pattern) bool { return p.Match(url) }) {
-				e.Credential = name
-				break
+			c := cfg.Credentials[name]
+			if !slices.Contains(headers, c.Header) && slices.ContainsFunc(c.For, func(p policy.Pattern) bool { return p.Match(url) }) {
+				names, headers = append(names, name), append(headers, c.Header)
 			}
 		}
+		e.Credential = strings.Join(names, ", ")
 	}
 	return e, nil
 }
