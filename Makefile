@@ -1,0 +1,79 @@
+# `make help` lists the targets.
+
+GO ?= go
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+BINDIR ?= $(PREFIX)/bin
+# The packages that `unit`, `test` and `lint` cover, and more flags for `go test`.
+PKG ?= ./...
+TESTFLAGS ?=
+
+# sluice-guest must be static. Everything else is built the same way, because
+# each further set of flags compiles the Temporal server again, for minutes.
+export CGO_ENABLED := 0
+
+GO_VERSION := $(shell sed -n 's/^go //p' go.mod)
+LINT_VERSION := v2.15.0
+LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.NOTPARALLEL:
+.PHONY: build install uninstall setup demo unit test test-full lint clean help need-go need-npm
+
+build: need-go ## Build sluice and sluice-guest in bin/
+	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
+	$(GO) build -ldflags='-s -w' -o bin/ ./cmd/...
+
+# sluice looks for sluice-guest in its own folder and nowhere else.
+install: build ## Copy both programs to PREFIX/bin: ~/.local, or /usr/local for root
+	mkdir -p "$(DESTDIR)$(BINDIR)"
+	install -m 755 bin/sluice bin/sluice-guest "$(DESTDIR)$(BINDIR)"
+	@case "$(DESTDIR):$$PATH:" in /*|*":$(BINDIR):"*) ;; *) echo 'Add $(BINDIR) to your PATH.' ;; esac
+
+uninstall: ## Remove both programs; tasks and the cache stay
+	rm -f "$(DESTDIR)$(BINDIR)/sluice" "$(DESTDIR)$(BINDIR)/sluice-guest"
+
+setup: build ## Install whichever of QEMU, the guest kernel and the default image are missing
+	@echo 'Checking for QEMU, the guest kernel and the default image. What is missing is listed, then installed.'
+	bin/sluice setup --yes
+
+demo: setup ## Run a sample task in a VM, from approval to branch
+	@$(GO) run ./examples/demo bin/sluice
+
+unit: need-go ## Run the tests that need no VM, Temporal server or download
+	$(GO) test $(TESTFLAGS) $(PKG)
+
+test: TAGS := integration
+test-full: TAGS := integration,full
+test: ## Set up, then run the unit, integration and end-to-end tests
+test-full: ## The same, with the tests that are slow or need further programs
+test test-full: setup need-npm
+	@echo "The first run also fetches GitHub's API description (npm @octokit/openapi, 30 MB) into ~/.cache/sluice-test."
+	$(GO) test -tags $(TAGS) -count=1 -timeout $(if $(filter test,$@),20m,60m) $(TESTFLAGS) $(PKG)
+
+lint: need-go $(LINT) ## Run go vet and golangci-lint, on tests and every build tag too
+	$(GO) vet -tags integration,full $(PKG)
+	$(LINT) run $(PKG)
+
+$(LINT):
+	@echo 'Building golangci-lint $(LINT_VERSION) into .tools/, which takes a few minutes.'
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+clean: ## Remove bin/ and .tools/
+	rm -rf bin .tools
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+
+# `go list` fails if this Go is older than go.mod asks and cannot fetch a newer one.
+need-go:
+	@command -v $(GO) >/dev/null || { \
+		echo 'Sluice needs Go $(GO_VERSION) or later, and there is no go on the PATH. Get it from https://go.dev/dl/.' >&2; exit 1; }
+	@$(GO) list -m >/dev/null || { \
+		echo "Sluice needs Go $(GO_VERSION) or later, and this is $$(cd / && $(GO) version). Get it from https://go.dev/dl/." >&2; exit 1; }
+
+need-npm:
+	@command -v npm >/dev/null && exit; \
+	command -v apt-get >/dev/null || { \
+		echo "The tests fetch GitHub's API description with npm. Install npm, then run this again." >&2; exit 1; }; \
+	apt='env DEBIAN_FRONTEND=noninteractive apt-get -qq'; [ "$$(id -u)" = 0 ] || apt="sudo $$apt"; \
+	echo "Installing npm, which fetches GitHub's API description for the tests, with: $$apt install npm"; \
+	$$apt update; $$apt install -y --no-install-recommends npm
