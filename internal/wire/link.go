@@ -22,7 +22,6 @@ import (
 	"math"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/yamux"
 )
@@ -57,62 +56,6 @@ const (
 	nonceSize   = 16
 )
 
-// Link carries streams in both directions.
-type Link struct{ session *yamux.Session }
-
-func muxConfig() *yamux.Config {
-	config := yamux.DefaultConfig()
-	// A frozen guest is silent for as long as a person thinks.
-	config.EnableKeepAlive = false
-	config.ConnectionWriteTimeout = math.MaxInt64
-	config.StreamOpenTimeout, config.StreamCloseTimeout = 0, 0
-	config.MaxStreamWindowSize = window
-	config.AcceptBacklog = MaxExchanges
-	config.LogOutput = io.Discard
-	return config
-}
-
-// Open starts a stream.
-func (l *Link) Open() (*Stream, error) {
-	s, err := l.session.OpenStream()
-	if err != nil {
-		return nil, err
-	}
-	return &Stream{s}, nil
-}
-
-// Accept waits for the other side to start a stream.
-func (l *Link) Accept() (*Stream, error) {
-	s, err := l.session.AcceptStream()
-	if err != nil {
-		return nil, err
-	}
-	if l.session.NumStreams() > maxStreams {
-		return nil, errors.Join(fmt.Errorf("more than %d streams are open", maxStreams), l.Close())
-	}
-	return &Stream{s}, nil
-}
-
-// Done is closed when the link has ended.
-func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }
-
-// Close ends the link and all its streams.
-func (l *Link) Close() error { return l.session.Close() }
-
-// Stream is one conversation on a Link. A read gives io.EOF both when the other
-// side has closed it and when the link has ended, so frames mark every real end.
-type Stream struct{ s *yamux.Stream }
-
-func (s *Stream) Read(p []byte) (int, error)  { return s.s.Read(p) }
-func (s *Stream) Write(p []byte) (int, error) { return s.s.Write(p) }
-
-// Close ends the stream and releases whoever waits on it. It does not wait for
-// the other side, which may be frozen.
-func (s *Stream) Close() {
-	_ = s.s.SetDeadline(time.Unix(1, 0)) // never fails
-	go s.s.Close()                       //nolint:errcheck // fails only if the link has ended
-}
-
 // Dial is the host's side of the handshake. The Link owns conn, which is closed
 // on failure.
 func Dial(ctx context.Context, conn net.Conn) (*Link, error) {
@@ -139,11 +82,11 @@ func Dial(ctx context.Context, conn net.Conn) (*Link, error) {
 		}
 		return nil, fmt.Errorf("shake hands with the guest: %w", err)
 	}
-	session, err := yamux.Client(pipe{from, packetWriter{conn}, conn}, muxConfig())
+	session, err := yamux.Client(pipe{&screen{from: from}, packetWriter{conn}, conn}, muxConfig())
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &Link{session}, nil
+	return newLink(session), nil
 }
 
 func awaitNonce(from *bufio.Reader, nonce []byte) error {
@@ -199,6 +142,7 @@ func Listen(port io.ReadWriter, linked func(*Link)) error {
 	buffer := make([]byte, math.MaxUint16+1)
 	_, feed := io.Pipe()
 	_ = feed.Close()
+	var link *Link
 	for {
 		kind, content, err := readPacket(from, buffer)
 		if err == nil && kind == packetData {
@@ -212,6 +156,9 @@ func Listen(port io.ReadWriter, linked func(*Link)) error {
 		if kind != packetHello || len(content) != nonceSize {
 			continue
 		}
+		if link != nil {
+			_ = link.Close() // never fails
+		}
 		to, err := out.takeOver(binary.BigEndian.AppendUint16(content, Version))
 		if err != nil {
 			return err
@@ -222,7 +169,8 @@ func Listen(port io.ReadWriter, linked func(*Link)) error {
 		if err != nil {
 			return err
 		}
-		linked(&Link{session})
+		link = newLink(session)
+		linked(link)
 	}
 }
 
