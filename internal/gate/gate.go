@@ -85,6 +85,10 @@ type Credential struct {
 	Value func(context.Context) (value string, secrets []string, err error)
 }
 
+// maxServed is how many exchanges a gate works on at once. It leaves room for
+// those that the guest has given up.
+const maxServed = wire.MaxExchanges + 64
+
 var (
 	errStepEnded = errors.New("the step has ended")
 	errGaveUp    = errors.New("the client gave up")
@@ -101,6 +105,8 @@ type Gate struct {
 	reset   context.CancelCauseFunc
 	streams sync.WaitGroup
 	resets  atomic.Int64
+	// room is how many more bytes of held requests may be stored.
+	room atomic.Int64
 
 	mu   sync.Mutex
 	step *step // nil between steps
@@ -121,20 +127,30 @@ func New(options Options, link *wire.Link, rules *Rules) (*Gate, error) {
 		return nil, err
 	}
 	g := &Gate{options: options, link: link, spool: spool}
+	g.room.Store(maxHeldTotal)
 	g.ctx, g.reset = context.WithCancelCause(context.Background())
 	if rules != nil {
 		g.Open(*rules)
 	}
-	g.streams.Go(func() {
-		for {
-			stream, err := link.Accept()
-			if err != nil {
-				return
-			}
-			g.streams.Go(func() { g.serve(stream) })
-		}
-	})
+	g.streams.Go(g.accept)
 	return g, nil
+}
+
+// accept serves streams until the link ends. The link's own limit is not enough:
+// a stream that the guest has closed is gone from there while its work goes on.
+func (g *Gate) accept() {
+	slots := make(chan struct{}, maxServed)
+	for {
+		slots <- struct{}{}
+		stream, err := g.link.Accept()
+		if err != nil {
+			return
+		}
+		g.streams.Go(func() {
+			defer func() { <-slots }()
+			g.serve(stream)
+		})
+	}
 }
 
 // Open begins a step, or gives the current one new rules.

@@ -3,8 +3,6 @@ package gate
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -14,18 +12,13 @@ import (
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
-	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/policy"
 )
 
-const (
-	// maxHeldBody bounds the body of a request that waits for a person.
-	maxHeldBody = 256 << 20
-	// smallBody is how large a body is read whole before it is sent, so that a
-	// pause cannot cut it.
-	smallBody = 1 << 20
-)
+// smallBody is how large a body is read whole before it is sent, so that a
+// pause cannot cut it.
+const smallBody = 1 << 20
 
 // judged is a request with all that the current rules say of it.
 type judged struct {
@@ -81,6 +74,7 @@ func (j judged) credentialText() string {
 // admit takes a request that the gate has not seen.
 func (x *exchange) admit(ctx context.Context) error {
 	r, err := canonicalise(x.request)
+	x.request.Header = nil // unchecked, it can be many times its size on the wire
 	if err != nil {
 		return x.refuse(fmt.Sprintf("%.20q %.200q at %.100q", x.request.Method, x.request.Target, x.request.Dialed), "", err.Error())
 	}
@@ -152,94 +146,4 @@ func (x *exchange) allow(ctx context.Context, j judged) error {
 		return err
 	}
 	return x.send(ctx, j, "", body, length)
-}
-
-// hold stores the whole request, and asks.
-func (x *exchange) hold(ctx context.Context, j judged) error {
-	tooLarge := func() error {
-		return x.refuse(j.action.String(), "", fmt.Sprintf("it needs approval, and a body that waits may be at most %d MiB; allow it in the task's scope", maxHeldBody>>20))
-	}
-	if x.request.Length > maxHeldBody {
-		return tooLarge()
-	}
-	ask := task.Ask{
-		Kind: task.AskRequest, Step: j.rules.Step, Action: j.action.String(),
-		Reason: j.verdict.Reason, Layers: j.verdict.AskedBy, Credential: j.credentialText(),
-	}
-	var err error
-	ask.Body, err = x.gate.options.Blobs.Put(http.MaxBytesReader(nil, x.body, maxHeldBody))
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return tooLarge()
-	}
-	if err == nil {
-		ask.Headers, err = x.gate.options.Blobs.Put(bytes.NewReader(headerText(j.header)))
-	}
-	if err == nil {
-		err = x.recordVerdict(j)
-	}
-	if err != nil {
-		return err
-	}
-	ask.Digest = digest(j, ask.Body)
-	if ask.ID, err = x.gate.options.Desk.Ask(x.request.Exchange, ask); err != nil {
-		return x.refuse(ask.Action, "", err.Error())
-	}
-	return x.release(ctx, ask)
-}
-
-// digest covers all that would be sent, and so all that an approval is for (P5).
-func digest(j judged, body task.Blob) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "request %q %q %s %d %q", j.action, headerText(j.header), body.SHA256, body.Size, j.credentialText()))
-	return hex.EncodeToString(sum[:])
-}
-
-// release waits for the answer to an ask. It sends what is in the store, never
-// what the guest brings later, and only if the rules of that moment let it.
-func (x *exchange) release(ctx context.Context, ask task.Ask) error {
-	if x.step == nil {
-		return errStepEnded
-	}
-	refusal, err := x.gate.options.Desk.Await(ctx, ask.ID)
-	if err != nil {
-		return err
-	}
-	if refusal != "" {
-		return x.refuse(ask.Action, ask.ID, refusal)
-	}
-	r, err := x.load(ask)
-	if err != nil {
-		return err
-	}
-	j := x.judge(r)
-	if j.verdict.Effect == policy.Deny {
-		return x.refuse(ask.Action, ask.ID, j.verdict.Reason)
-	}
-	unanswered := slices.ContainsFunc(j.verdict.AskedBy, func(layer string) bool { return !slices.Contains(ask.Layers, layer) })
-	if unanswered || digest(j, ask.Body) != ask.Digest {
-		return x.refuse(ask.Action, ask.ID, "the configuration changed while it waited, so the approval does not cover it; send it again")
-	}
-	body, err := x.gate.options.Blobs.Open(ask.Body)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	if ctx.Err() != nil || !x.commit() {
-		return errReset
-	}
-	return x.send(ctx, j, ask.ID, body, ask.Body.Size)
-}
-
-func (x *exchange) load(ask task.Ask) (request, error) {
-	action, err := policy.ParseAction(ask.Action)
-	if err != nil {
-		return request{}, err
-	}
-	headers, err := x.gate.options.Blobs.Open(ask.Headers)
-	if err != nil {
-		return request{}, err
-	}
-	defer headers.Close()
-	text, err := io.ReadAll(headers)
-	method, u, _ := action.Request()
-	return request{action: action, method: method, url: u, header: parseHeaderText(text)}, err
 }

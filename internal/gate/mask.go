@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -28,7 +29,7 @@ func (m mask) with(secrets []string) mask {
 		}
 		quoted, _ := json.Marshal(secret) // a string always can be
 		inJSON := string(quoted[1 : len(quoted)-1])
-		for _, form := range []string{secret, url.QueryEscape(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
+		for _, form := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
 			if !slices.ContainsFunc(m, func(known []byte) bool { return string(known) == form }) {
 				m = append(m, []byte(form))
 			}
@@ -37,32 +38,38 @@ func (m mask) with(secrets []string) mask {
 	return m
 }
 
-func (m mask) apply(p []byte) {
+// cover overwrites in shown each place where plain has a secret. It looks in
+// plain, so that of two secrets that overlap, one does not hide the other.
+func (m mask) cover(shown, plain []byte) {
 	for _, secret := range m {
-		for rest := p; ; {
-			at := bytes.Index(rest, secret)
+		for from := 0; ; from++ {
+			at := bytes.Index(plain[from:], secret)
 			if at < 0 {
 				break
 			}
-			copy(rest[at:], bytes.Repeat([]byte{'*'}, len(secret)))
-			rest = rest[at+len(secret):]
+			from += at
+			for i := range secret {
+				shown[from+i] = '*'
+			}
 		}
 	}
 }
 
 func (m mask) text(s string) string {
-	p := []byte(s)
-	m.apply(p)
-	return string(p)
+	shown := []byte(s)
+	m.cover(shown, []byte(s))
+	return string(shown)
 }
 
 func (m mask) header(fields http.Header) wire.Header {
 	header := wire.HeaderOf(fields)
 	for name, values := range header {
 		for _, value := range values {
-			m.apply(value)
+			m.cover(value, bytes.Clone(value))
 		}
-		if slices.ContainsFunc(m, func(secret []byte) bool { return strings.Contains(strings.ToLower(name), strings.ToLower(string(secret))) }) {
+		if slices.ContainsFunc(m, func(secret []byte) bool {
+			return strings.Contains(strings.ToLower(name), strings.ToLower(string(secret)))
+		}) {
 			delete(header, name)
 		}
 	}
@@ -70,25 +77,26 @@ func (m mask) header(fields http.Header) wire.Header {
 }
 
 // copy holds back only an end that could be the start of a secret, so a stream
-// is not delayed.
-func (m mask) copy(w io.Writer, r io.Reader) error {
+// is not delayed. It stops when ctx ends, however much r still has.
+func (m mask) copy(ctx context.Context, w io.Writer, r io.Reader) error {
 	longest := 0
 	for _, secret := range m {
 		longest = max(longest, len(secret))
 	}
-	buffer := make([]byte, wire.MaxData+longest)
-	for held := 0; ; {
-		n, err := r.Read(buffer[held : held+wire.MaxData])
-		data := buffer[:held+n]
-		m.apply(data)
-		ready := len(data)
+	plain, shown := make([]byte, wire.MaxData+longest), make([]byte, wire.MaxData+longest)
+	for held := 0; ctx.Err() == nil; {
+		n, err := r.Read(plain[held : held+wire.MaxData])
+		end := held + copy(shown[held:], plain[held:held+n])
+		m.cover(shown, plain[:end])
+		ready := end
 		if !errors.Is(err, io.EOF) {
-			ready -= m.partial(data)
+			ready -= m.partial(plain[:end])
 		}
-		if _, err := w.Write(data[:ready]); err != nil {
+		if _, err := w.Write(shown[:ready]); err != nil {
 			return err
 		}
-		held = copy(buffer, data[ready:])
+		copy(shown, shown[ready:end])
+		held = copy(plain, plain[ready:end])
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
@@ -96,6 +104,7 @@ func (m mask) copy(w io.Writer, r io.Reader) error {
 			return err
 		}
 	}
+	return context.Cause(ctx)
 }
 
 // partial returns the length of the longest end of p that starts a secret.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,8 +19,12 @@ import (
 	"github.com/sluice-run/sluice/policy"
 )
 
-// maxHeaders bounds a request's headers, in bytes.
-const maxHeaders = 64 << 10
+const (
+	// maxHeaders bounds a request's headers, in bytes.
+	maxHeaders = 64 << 10
+	// perHeader is what each counts for beyond its text, as in HTTP/2.
+	perHeader = 32
+)
 
 // request is the canonical form of what a guest asked for: the one that is
 // judged, shown and sent.
@@ -52,17 +57,31 @@ func canonicalise(raw wire.Request) (request, error) {
 	if raw.Method == http.MethodTrace || raw.Method == "TRACK" {
 		return request{}, fmt.Errorf("%s asks a server to echo the request, credentials included", raw.Method)
 	}
+	if raw.Method == http.MethodConnect {
+		return request{}, errors.New("the gate does not carry tunnels; no proxy setting is needed in the sandbox")
+	}
 	action, err := policy.HTTP(raw.Method, u)
 	if err != nil {
 		return request{}, err
 	}
 	for parameter := range strings.FieldsFuncSeq(u.Query(), func(r rune) bool { return r == '&' || r == ';' }) {
-		if name, _, _ := strings.Cut(parameter, "="); name == "_method" || name == ".method" {
+		if overridesMethod(parameter) {
 			return request{}, errors.New("the parameter _method makes some servers act on another method; use that method itself")
 		}
 	}
 	header, err := forwardedHeader(raw.Header.Fields())
 	return request{action: action, method: raw.Method, url: u, header: header}, err
+}
+
+// overridesMethod reports whether a server may read a query parameter as
+// _method. PHP drops leading spaces, and reads some characters as an underscore.
+func overridesMethod(parameter string) bool {
+	name, _, _ := strings.Cut(parameter, "=")
+	if decoded, err := url.QueryUnescape(name); err == nil {
+		name = decoded
+	}
+	name, _, _ = strings.Cut(strings.TrimLeft(name, " "), "\x00")
+	return slices.Contains([]string{"_method", ".method", "[method"}, strings.ToLower(name))
 }
 
 // canonicalURL refuses a request whose address, TLS name and Host header do not
@@ -110,7 +129,7 @@ func forwardedHeader(fields map[string][]string) (http.Header, error) {
 			if !httpguts.ValidHeaderFieldValue(value) {
 				return nil, fmt.Errorf("the header %.100s holds a control character", name)
 			}
-			if size += len(name) + len(value); size > maxHeaders {
+			if size += len(name) + len(value) + perHeader; size > maxHeaders {
 				return nil, fmt.Errorf("the headers are over the limit of %d KiB", maxHeaders>>10)
 			}
 			header.Add(name, strings.Trim(value, " \t"))

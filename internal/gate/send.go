@@ -47,7 +47,7 @@ func (x *exchange) send(ctx context.Context, j judged, approval string, body io.
 	if err := x.record(result); err != nil {
 		return err
 	}
-	if err := x.relay(reply, secrets); err != nil {
+	if err := x.relay(ctx, reply, secrets); err != nil {
 		return errors.New(secrets.text(err.Error()))
 	}
 	return nil
@@ -71,6 +71,8 @@ func outgoing(ctx context.Context, j judged, body io.Reader, length int64) (*htt
 	}
 	if length != 0 {
 		out.Body = io.NopCloser(body)
+		// A server that expects no body would take it for the next request.
+		out.Close = j.method != http.MethodPost && j.method != http.MethodPut && j.method != http.MethodPatch
 	}
 	if len(out.Header["User-Agent"]) == 0 {
 		out.Header.Set("User-Agent", "") // or net/http adds its own
@@ -90,7 +92,7 @@ func outgoing(ctx context.Context, j judged, body io.Reader, length int64) (*htt
 	return out.WithContext(ctx), secrets, nil
 }
 
-func (x *exchange) relay(reply *http.Response, secrets mask) error {
+func (x *exchange) relay(ctx context.Context, reply *http.Response, secrets mask) error {
 	if reply.StatusCode < http.StatusOK || reply.StatusCode > 999 {
 		return fmt.Errorf("the server answered with status %d, which the gate does not carry", reply.StatusCode)
 	}
@@ -104,7 +106,7 @@ func (x *exchange) relay(reply *http.Response, secrets mask) error {
 		return err
 	}
 	body := wire.BodyWriter{W: x.answer}
-	if err := secrets.copy(body, content); err != nil {
+	if err := secrets.copy(ctx, body, content); err != nil {
 		return fmt.Errorf("read the reply: %w", err)
 	}
 	return errors.Join(body.Close(), wire.Send(x.answer, wire.Trailer{Header: secrets.header(reply.Trailer)}))
@@ -112,9 +114,12 @@ func (x *exchange) relay(reply *http.Response, secrets mask) error {
 
 // readable returns the reply's body, in a form in which secrets can be found.
 func readable(reply *http.Response, secrets mask) (io.Reader, error) {
-	encoding := strings.ToLower(strings.Join(reply.Header["Content-Encoding"], ","))
-	if len(secrets) == 0 || encoding == "" || encoding == "identity" || reply.Body == http.NoBody || reply.Request.Method == http.MethodHead {
+	encoding := strings.ToLower(secrets.text(strings.Join(reply.Header["Content-Encoding"], ",")))
+	if len(secrets) == 0 || encoding == "" || encoding == "identity" {
 		return reply.Body, nil
+	}
+	if reply.ContentLength == 0 || reply.Request.Method == http.MethodHead || reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotModified {
+		return http.NoBody, nil
 	}
 	if encoding != "gzip" {
 		return nil, fmt.Errorf("the reply is encoded as %.40q although none was asked for, so it cannot be checked for the credential", encoding)

@@ -19,7 +19,7 @@ import (
 // maxDrain bounds what the answers of one link may put in the spool.
 const maxDrain = 256 << 20
 
-// sealFile says that the last gate drained: every request that it took and the
+// sealFile says that the step's gates all drained: every request that they took and the
 // guest had not finished is in the spool or held.
 const sealFile = "sealed"
 
@@ -27,8 +27,10 @@ const sealFile = "sealed"
 // the offset at which it starts, then the answer as the guest reads it.
 type spool struct {
 	dir string
-	// whole says that the spool was sealed, so a request that is unknown was never sent.
-	whole bool
+	// whole says that a request that is unknown was never sent. After a crash it
+	// is false until the step ends, however many gates drain well in between: the
+	// guest need not have brought a lost request to any of them.
+	whole atomic.Bool
 	saved atomic.Int64
 
 	mu       sync.Mutex
@@ -36,14 +38,20 @@ type spool struct {
 }
 
 func openSpool(dir string) (*spool, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+	s := &spool{dir: dir}
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		s.whole.Store(true) // there was no gate before
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		return s, store.SyncDir(filepath.Dir(dir))
 	}
 	err := os.Remove(filepath.Join(dir, sealFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return &spool{dir: dir}, nil
+		return s, nil
 	}
-	return &spool{dir: dir, whole: true}, errors.Join(err, store.SyncDir(dir))
+	s.whole.Store(true)
+	return s, errors.Join(err, store.SyncDir(dir))
 }
 
 func (s *spool) path(exchange uint64) string {
@@ -81,7 +89,7 @@ func (m meter) Write(p []byte) (int, error) {
 func (s *spool) seal() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failures != nil {
+	if s.failures != nil || !s.whole.Load() {
 		return s.failures
 	}
 	return store.WriteFile(filepath.Join(s.dir, sealFile), nil)
@@ -111,6 +119,7 @@ func (s *spool) replay(stream io.Writer, request wire.Request) bool {
 func (s *spool) remove(exchange uint64) { _ = os.Remove(s.path(exchange)) }
 
 func (s *spool) clear() {
+	s.whole.Store(true)
 	entries, _ := os.ReadDir(s.dir)
 	for _, entry := range entries {
 		_ = os.Remove(filepath.Join(s.dir, entry.Name()))

@@ -70,7 +70,7 @@ func (g *Gate) serve(stream *wire.Stream) {
 	}
 	ask, held := g.options.Desk.Held(request.Exchange)
 	// After a crash there is no telling whether an earlier gate sent it.
-	repeatable := g.spool.whole || request.Method == http.MethodGet || request.Method == http.MethodHead
+	repeatable := g.spool.whole.Load() || request.Method == http.MethodGet || request.Method == http.MethodHead
 	switch {
 	case request.Offset != 0 || !held && !repeatable:
 		_ = wire.Fail(stream, errLost) // if this fails, the guest asks again
