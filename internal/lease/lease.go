@@ -22,7 +22,8 @@ import (
 	"github.com/sluice-run/sluice/internal/task"
 )
 
-// renewal is how long before its expiry a lease is replaced.
+// renewal is how long before its expiry a lease is replaced. One that is too
+// short for that is replaced halfway, or every request would mint.
 const renewal = 5 * time.Minute
 
 // Source is where a credential comes from.
@@ -60,6 +61,8 @@ type entry struct {
 	task.Lease
 	// Closing keeps the gate from a lease whose revocation has not yet succeeded.
 	Closing bool `json:"closing,omitempty"`
+	// Renew is when the lease is replaced. Zero means never.
+	Renew time.Time `json:"renew,omitzero"`
 }
 
 func (e entry) open() bool { return e.State == task.LeaseLive || e.State == task.LeaseIntended }
@@ -84,12 +87,15 @@ func (k *Keeper) Secret(ctx context.Context, source Source) (string, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, e := range slices.Backward(k.entries) {
-		fresh := e.Expires.IsZero() || time.Until(e.Expires) > renewal
+		fresh := e.Expires.IsZero() || time.Now().Before(e.Renew)
 		if e.Credential == source.Name && e.Scope == source.Scope && e.State == task.LeaseLive && !e.Closing && fresh {
 			if grant, err := k.grant(e.ID); !errors.Is(err, fs.ErrNotExist) {
 				return grant.Secret, err
 			}
 		}
+	}
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
 	}
 	grant, err := k.mint(ctx, source)
 	if err != nil {
@@ -132,6 +138,9 @@ func (k *Keeper) mint(ctx context.Context, source Source) (Grant, error) {
 	}
 	id := k.entries[i].ID
 	k.grants[id], k.entries[i].Expires = grant, grant.Expires
+	if !grant.Expires.IsZero() {
+		k.entries[i].Renew = grant.Expires.Add(-min(renewal, time.Until(grant.Expires)/2))
+	}
 	data, err := json.Marshal(grant)
 	if err == nil {
 		err = k.store.Seal(id, data)
@@ -172,6 +181,8 @@ func (k *Keeper) closeWhere(ctx context.Context, chosen func(entry) bool) error 
 	for i, e := range k.entries {
 		if chosen(e) {
 			failures = errors.Join(failures, k.close(ctx, i))
+		} else if !e.open() {
+			_ = k.store.Erase(e.ID) // left by a crash, if it is there at all
 		}
 	}
 	return failures
@@ -180,6 +191,8 @@ func (k *Keeper) closeWhere(ctx context.Context, chosen func(entry) bool) error 
 func (k *Keeper) close(ctx context.Context, i int) error {
 	e := &k.entries[i]
 	e.Closing = true
+	// Or after a crash the gate would be given a secret that was revoked.
+	_ = k.save()
 	grant, err := k.grant(e.ID)
 	state := task.LeaseRevoked
 	switch {
@@ -200,8 +213,12 @@ func (k *Keeper) close(ctx context.Context, i int) error {
 	}
 	delete(k.grants, e.ID)
 	// The secret is worthless or unused now, whatever can be written about it.
+	// It is erased last, so that a crash cannot lose how it ended.
+	unwritten := k.set(i, state)
 	_ = k.store.Erase(e.ID)
-	_ = k.set(i, state)
+	if unwritten != nil {
+		_ = k.set(i, state) // there may be room now
+	}
 	return nil
 }
 
