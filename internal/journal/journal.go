@@ -81,13 +81,12 @@ func (j *Journal) append(r Record) error {
 	if _, err := j.file.Write(append(line, '\n')); err != nil {
 		return err
 	}
-	// The line is whole, so it is part of the chain even if the sync fails.
+	// The line is whole, so it is part of the chain even if the sync fails, and
+	// seen must know what it would know after a restart.
 	j.head = task.Head{Seq: r.Seq, Hash: hash(line)}
-	if err := j.file.Sync(); err != nil {
-		return err
-	}
+	err = j.file.Sync()
 	j.seen(r)
-	return nil
+	return err
 }
 
 // Head returns the last record's number and hash.

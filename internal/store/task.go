@@ -93,7 +93,7 @@ func (t *Task) Write(fill func(io.Writer) error) (task.Blob, error) {
 	}
 	info, err := os.Stat(draft)
 	if err != nil {
-		return task.Blob{}, err
+		return task.Blob{}, errors.Join(err, os.Remove(draft))
 	}
 	blob := task.Blob{SHA256: hex.EncodeToString(sum.Sum(nil)), Size: info.Size()}
 	return blob, commitDraft(draft, t.Path("blobs", blob.SHA256))
@@ -167,8 +167,12 @@ func (t *Task) Unseal(name string) ([]byte, error) {
 
 // Erase removes a secret, if it is there.
 func (t *Task) Erase(name string) error {
-	if err := os.Remove(t.LivePath(name + ".age")); !errors.Is(err, fs.ErrNotExist) {
+	err := os.Remove(t.LivePath(name + ".age"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
 		return err
 	}
-	return nil
+	return SyncDir(t.LivePath())
 }

@@ -122,7 +122,9 @@ type Published struct {
 	Branch      string `json:"branch"`
 	Commit      string `json:"commit"`
 	PullRequest string `json:"pull_request,omitempty"`
-	Journal     Head   `json:"journal,omitzero"`
+	// Refusal says which rule, new since the change was checked, denies publishing.
+	Refusal string `json:"refusal,omitempty"`
+	Journal Head   `json:"journal,omitzero"`
 }
 
 // Ending is how a task ended.
