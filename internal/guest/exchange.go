@@ -35,6 +35,9 @@ func newExchange(ctx context.Context, links *links, request wire.Request, body i
 }
 
 func (x *exchange) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
 	for {
 		if x.stream == nil {
 			if err := x.attach(); err != nil {

@@ -1,12 +1,12 @@
 package guest
 
 import (
+	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 )
 
 // ignores is the gitignore rules in force in a folder, weakest first. go-git's
@@ -17,18 +17,11 @@ type ignores []ignoreRule
 type ignoreRule struct {
 	// dir is the folder of the rule's file with its slash, or empty at the top.
 	dir      string
-	glob     string
+	glob     *regexp.Regexp
 	anchored bool
 	dirOnly  bool
 	negated  bool
 }
-
-// globDialect turns what git and doublestar read differently into doublestar's.
-var globDialect = strings.NewReplacer(
-	`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`,
-	"[:digit:]", "0-9", "[:alpha:]", "a-zA-Z", "[:alnum:]", "a-zA-Z0-9",
-	"[:upper:]", "A-Z", "[:lower:]", "a-z", "[:xdigit:]", "0-9a-fA-F", "[:space:]", " \t\n\r",
-)
 
 // with adds the rules of a file that governs dir. Like git, it passes over a
 // file that is a symlink or cannot be read.
@@ -43,24 +36,20 @@ func (rules ignores) with(dir, file string) ignores {
 	rules = slices.Clip(rules)
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-		for strings.HasSuffix(line, " ") && !strings.HasSuffix(line, `\ `) {
-			line = line[:len(line)-1]
-		}
+		line = trimSpaces(line)
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		var rule ignoreRule
 		if dir != "." {
-			rule.dir = dir + "/"
+			rule.dir = widen(dir) + "/"
 		}
 		line, rule.negated = strings.CutPrefix(line, "!")
 		line, rule.dirOnly = strings.CutSuffix(line, "/")
 		rule.anchored = strings.Contains(line, "/")
-		if strings.HasSuffix(line, "/**") {
-			line += "/*" // what is inside, and not the folder itself
+		if rule.glob = compileGlob(strings.TrimPrefix(line, "/")); rule.glob != nil {
+			rules = append(rules, rule)
 		}
-		rule.glob = globDialect.Replace(strings.TrimPrefix(line, "/"))
-		rules = append(rules, rule)
 	}
 	return rules
 }
@@ -68,14 +57,93 @@ func (rules ignores) with(dir, file string) ignores {
 // match reports whether the rules ignore this very path. The caller keeps track
 // of ignored folders above it.
 func (rules ignores) match(name string, isDir bool) bool {
+	name = widen(name)
 	for _, rule := range slices.Backward(rules) {
 		subject := path.Base(name)
 		if rule.anchored {
 			subject = strings.TrimPrefix(name, rule.dir)
 		}
-		if matched, _ := doublestar.Match(rule.glob, subject); matched && (isDir || !rule.dirOnly) {
+		if (isDir || !rule.dirOnly) && rule.glob.MatchString(subject) {
 			return !rule.negated
 		}
 	}
 	return false
+}
+
+// trimSpaces drops the spaces at a line's end, unless a backslash keeps them.
+func trimSpaces(line string) string {
+	trimmed := strings.TrimRight(line, " ")
+	if backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); backslashes%2 == 1 && trimmed != line {
+		return trimmed + " "
+	}
+	return trimmed
+}
+
+// widen makes a rune of each byte, since git matches bytes and regexp runes.
+func widen(s string) string {
+	runes := make([]rune, len(s))
+	for i := range len(s) {
+		runes[i] = rune(s[i])
+	}
+	return string(runes)
+}
+
+// globPart is the next part of a glob: stars, a class, or one character.
+var globPart = regexp.MustCompile(`(?s)^(?:\*+|\[[!^]?\]?(?:\[:[a-z]+:\]|\\.|[^\]\\])*\]|\\?.)`)
+
+// classPart is the next member of a class: a named set, a range or one character.
+var classPart = regexp.MustCompile(`(?s)^(?:(\[:[a-z]+:\])|\\?(.)(?:-\\?(.))?)`)
+
+// compileGlob returns nil for a glob that is malformed, and so matches nothing.
+// Glob libraries differ from git on braces, classes, "**" and bytes outside ASCII.
+func compileGlob(glob string) *regexp.Regexp {
+	expr := `(?s)^`
+	for rest, atStart := widen(glob), true; rest != ""; {
+		part := globPart.FindString(rest)
+		rest = rest[len(part):]
+		anyDepth := atStart && strings.HasPrefix(part, "**")
+		switch {
+		case anyDepth && rest == "":
+			expr += `.*`
+		case anyDepth && rest[0] == '/':
+			expr, part, rest = expr+`(?:.*/)?`, "/", rest[1:]
+		case part[0] == '*':
+			expr += `[^/]*`
+		case part == "?":
+			expr += `[^/]`
+		case part == `\` || part == "[" || part == "[]" || part == "[!]" || part == "[^]":
+			return nil
+		case part[0] == '[':
+			expr += classExpr(part[1 : len(part)-1])
+		default:
+			expr += regexp.QuoteMeta(strings.TrimPrefix(part, `\`))
+		}
+		atStart = part == "/"
+	}
+	compiled, _ := regexp.Compile(expr + "$")
+	return compiled
+}
+
+// classExpr translates what is between brackets. A class never matches a slash.
+func classExpr(class string) string {
+	negated := class[0] == '!' || class[0] == '^'
+	if negated {
+		class = class[1:]
+	}
+	members := ""
+	for class != "" {
+		m := classPart.FindStringSubmatch(class)
+		class, members = class[len(m[0]):], members+m[1]
+		if ends := []rune(m[2] + m[3]); len(ends) > 0 {
+			members += fmt.Sprintf(`\x%02x-\x%02x`, ends[0], slices.Max(ends))
+		}
+	}
+	set, err := regexp.Compile("[" + members + "]")
+	excluded := `[^/`
+	for r := range rune(256) {
+		if err != nil || set.MatchString(string(r)) == negated {
+			excluded += fmt.Sprintf(`\x%02x`, r)
+		}
+	}
+	return excluded + "]"
 }

@@ -86,15 +86,39 @@ func unpack(root string, owner int, stream io.Reader) (*tree, error) {
 	if err := errors.Join(t.mkdirAll(".git/refs/heads"), t.mkdirAll(".git/info"), t.mkdirAll(".git/hooks")); err != nil {
 		return nil, err
 	}
-	return t, t.createFile(".git/index", 0o644, func(f io.Writer) error {
+	err := t.createFile(".git/index", 0o644, func(f io.Writer) error {
 		w := bufio.NewWriter(f)
 		return errors.Join(index.NewEncoder(w).Encode(gitIndex), w.Flush())
 	})
+	if err != nil {
+		return nil, err
+	}
+	return t, awaitTick(t.path(".git/index"))
+}
+
+// awaitTick returns once the file system's clock has moved on from the newest
+// file. That clock is coarse, and a change within one tick would keep its stamp.
+func awaitTick(newest string) error {
+	before, err := os.Lstat(newest)
+	for err == nil {
+		if err := os.Chmod(newest, before.Mode()); err != nil {
+			return err
+		}
+		var now fs.FileInfo
+		if now, err = os.Lstat(newest); err == nil && stampOf(now) != stampOf(before) {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return err
 }
 
 func (t *tree) path(name string) string { return filepath.Join(t.root, name) }
 
 func (t *tree) create(file wire.File, content io.Reader) error {
+	if !filepath.IsLocal(file.Path) {
+		return fmt.Errorf("%.200q is outside the workspace", file.Path)
+	}
 	if file.Mode == wire.ModeSubmodule {
 		return t.mkdirAll(file.Path)
 	}
