@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/sluice-run/sluice/internal/control"
 	"github.com/sluice-run/sluice/internal/host"
@@ -70,7 +71,7 @@ func (a *app) confirmSetup(ctx context.Context, setup host.Setup, yes bool) erro
 		return nil
 	}
 	keys := keyboard(os.Stdin.Fd())
-	if !keys.available() {
+	if !term.IsTerminal(int(keys)) || !keys.available() {
 		return control.Errorf(control.Invalid, "there is no terminal to ask at, so nothing was installed; run `sluice setup --yes`")
 	}
 	a.stderr.Printf("Go ahead? [y/N] ")
