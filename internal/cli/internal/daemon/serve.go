@@ -67,6 +67,9 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	}
 	defer held.Close()
 
+	if err := nameUser(); err != nil {
+		return err
+	}
 	temporal, err := opts.Backend.StartTemporal(ctx, opts.Home.Path("temporal"), opts.Logger)
 	if err != nil {
 		return fmt.Errorf("start Temporal: %w", err)
@@ -108,6 +111,17 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	}
 	opts.Logger.Info("stopping", "cause", why)
 	return server.Close()
+}
+
+// nameUser lets Temporal start for a user who is not in /etc/passwd, such as one
+// from LDAP. It insists on user.Current, which then needs these two variables.
+func nameUser() (err error) {
+	for name, fallback := range map[string]string{"USER": strconv.Itoa(os.Getuid()), "HOME": "/"} {
+		if os.Getenv(name) == "" {
+			err = errors.Join(err, os.Setenv(name, fallback))
+		}
+	}
+	return err
 }
 
 // claim makes this process the folder's server. One in the foreground takes over
