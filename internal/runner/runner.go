@@ -141,6 +141,7 @@ func placed[T any](ctx context.Context, r *Runner, ref task.Ref, work func(conte
 		if p := s.book.progress().placement; p == nil || p.Epoch != ref.Epoch {
 			return zero, task.Permanent(fmt.Errorf("the task is not placed on this host in epoch %d", ref.Epoch))
 		}
-		return work(ctx, s)
+		result, err := work(ctx, s)
+		return result, s.makeRoom(err)
 	})
 }
