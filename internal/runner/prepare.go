@@ -54,7 +54,10 @@ func (s *session) begin(ctx context.Context, signed task.Signed[task.Start]) err
 		return err
 	}
 	if p := s.book.progress(); p.start != nil || p.ending != nil {
-		return s.planned()
+		if err := s.planned(); err != nil {
+			return err
+		}
+		return s.load(signed) // only to check it
 	}
 	if err := s.load(signed); err != nil {
 		return err

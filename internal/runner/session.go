@@ -87,12 +87,12 @@ func (s *session) admitted() error {
 }
 
 func (s *session) load(signed task.Signed[task.Start]) error {
-	if s.file != nil {
-		return nil
-	}
 	start, err := signed.Verify(s.runner.home.PublicKey())
 	if err != nil || start.ID != s.store.ID() {
 		return task.Permanent(fmt.Errorf("the task's start is %w", task.ErrSignature))
+	}
+	if s.file != nil {
+		return nil
 	}
 	text, err := s.store.Read(start.File)
 	if err != nil {
