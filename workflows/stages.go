@@ -58,6 +58,7 @@ func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, er
 }
 
 func oneLine(text string) string {
+	text = strings.Join(strings.Fields(text), " ")
 	if len(text) <= maxSummary {
 		return text
 	}
@@ -208,6 +209,9 @@ func (t *run) publish(ctx workflow.Context) error {
 	published, err := execute[task.Published](ctx, t, stage{activity: task.ActivityPublish, summary: summary, doing: "publish", time: transferTime}, t.ref)
 	t.state.Branch, t.state.Commit, t.state.PullRequest = published.Branch, published.Commit, published.PullRequest
 	t.vouch(published.Journal)
+	if published.Refusal != "" {
+		return unpublishable(published.Refusal)
+	}
 	return err
 }
 

@@ -41,6 +41,10 @@ type denied string
 
 func (d denied) Error() string { return string(d) }
 
+func unpublishable(refusal string) error {
+	return denied("the change may not be published: " + refusal)
+}
+
 func taskWorkflow(ctx workflow.Context, signed task.Signed[task.Start]) (task.State, error) {
 	// Planning checks the signature, before anything is done on the start's word.
 	start, err := signed.Unverified()
@@ -80,7 +84,7 @@ func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
 	case err != nil:
 		return err
 	case checked.Refusal != "":
-		return denied("the change may not be published: " + checked.Refusal)
+		return unpublishable(checked.Refusal)
 	case checked.Change.Commit == "":
 		return nil
 	}

@@ -21,6 +21,9 @@ func (r *Runner) Publish(ctx context.Context, ref task.Ref) (task.Published, err
 			if err == nil {
 				err = c.publish(ctx)
 			}
+			if refusal, ok := errors.AsType[changeDenied](err); ok {
+				return task.Published{Refusal: string(refusal), Journal: s.book.head()}, nil
+			}
 			if err != nil {
 				return task.Published{}, err
 			}
@@ -31,6 +34,11 @@ func (r *Runner) Publish(ctx context.Context, ref task.Ref) (task.Published, err
 	})
 }
 
+// changeDenied is the reason of a rule that denies a change.
+type changeDenied string
+
+func (e changeDenied) Error() string { return string(e) }
+
 // mayPublish judges the change again, under the ceiling as it is now.
 func (c *setting) mayPublish(p progress) error {
 	if p.checked == nil || p.checked.Change.Commit == "" || p.succeeded() != len(c.file.Steps) || !p.destroyed {
@@ -38,7 +46,7 @@ func (c *setting) mayPublish(p progress) error {
 	}
 	verdict := c.judgeChange(p)
 	if verdict.Effect == policy.Deny {
-		return errors.New(verdict.Reason)
+		return changeDenied(verdict.Reason)
 	}
 	if verdict.Effect == policy.Ask && !c.book.approved(task.AskPublish, c.publishAsk(*p.checked.Change, verdict).Digest) {
 		return fmt.Errorf("nobody has approved publishing: %s", verdict.Reason)
