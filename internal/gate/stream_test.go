@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"crypto/sha256"
 	"io"
 	"math/rand/v2"
@@ -42,6 +43,25 @@ func TestP2EndOfAStepClosesItsRequests(t *testing.T) {
 	w.gate.Shut() // while the guest reads nothing
 	<-gone
 	if _, err := io.Copy(io.Discard, wire.NewBodyReader(c)); err == nil || err.Error() != errStepEnded.Error() {
+		t.Error(err)
+	}
+}
+
+func TestGuestThatDoesNotReadCannotHoldUpTheEndOfItsStep(t *testing.T) {
+	w := newWorld(t, echo)
+	// On a stream that the host opens, the test can stand in for the server.
+	x, full := &exchange{gate: w.gate, answer: wire.NewTape()}, make(chan struct{})
+	go w.gate.run(must(w.gate.link.Open()), x, false, func(context.Context) error {
+		must(x.answer.Write(make([]byte, 1<<20)))
+		close(full)
+		_, err := x.answer.Write([]byte("more"))
+		return err
+	})
+	<-full
+	w.gate.Shut()
+	unread := must(w.guest.Accept())
+	defer unread.Close()
+	if _, err := io.CopyN(io.Discard, unread, 1<<20+4); err != nil {
 		t.Error(err)
 	}
 }

@@ -36,6 +36,8 @@ func ValidID(id string) bool { return idPattern.MatchString(id) }
 func AskID(id string, n int) string { return id + "-" + strconv.Itoa(n) }
 
 // TaskOfAsk returns the task that an approval's ID belongs to.
+//
+//nolint:revive // OfAsk would not say what it returns
 func TaskOfAsk(askID string) (id string, ok bool) {
 	id, number, _ := strings.Cut(askID, "-")
 	n, err := strconv.Atoi(number)

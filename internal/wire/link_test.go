@@ -57,8 +57,9 @@ func checkEcho(t *testing.T, link *Link, content []byte) {
 	}
 }
 
-func muxHead(kind byte, flags uint16, id, length uint32) []byte {
-	head := binary.BigEndian.AppendUint16([]byte{0, kind}, flags)
+// opening is the head of a yamux frame that starts something.
+func opening(kind byte, id, length uint32) []byte {
+	head := binary.BigEndian.AppendUint16([]byte{0, kind}, muxSYN)
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(head, id), length)
 }
 
@@ -67,7 +68,7 @@ func TestP8HandshakeResynchronisesFromACutAtAnyByte(t *testing.T) {
 	// The earlier host's data is full of hellos, and fills the largest packet.
 	content := bytes.Repeat(hello, 2*maxPacket/len(hello))
 	stale := bytes.NewBuffer(bytes.Clone(hello))
-	must(packetWriter{stale}.Write(muxHead(muxData, muxSYN, 1, uint32(len(content)))))
+	must(packetWriter{stale}.Write(opening(muxData, 1, uint32(len(content)))))
 	must(packetWriter{stale}.Write(content))
 
 	var cuts []int
@@ -97,7 +98,7 @@ func TestContentThatLooksLikeTheChannelIsHarmless(t *testing.T) {
 	defer link.Close()
 	hello := appendPacket(make([]byte, maxPacket+4), packetHello, noise(1, nonceSize))
 	checkEcho(t, link, bytes.Repeat(hello, 20))
-	checkEcho(t, link, muxHead(muxPing, muxSYN, 1, 0))
+	checkEcho(t, link, opening(muxPing, 1, 0))
 }
 
 // rawGuest answers the hello with a version, and leaves the rest to the test.
@@ -121,13 +122,13 @@ func TestAnotherVersionIsRefusedWithTheFix(t *testing.T) {
 
 func TestFramesThatNoGuestSendsEndTheLink(t *testing.T) {
 	for name, frames := range map[string][]byte{
-		"a ping":            muxHead(muxPing, muxSYN, 0, 1),
-		"an ID of the host": muxHead(1, muxSYN, 1, 0),
+		"a ping":            opening(muxPing, 0, 1),
+		"an ID of the host": opening(1, 1, 0),
 		"garbage":           noise(2, 48),
 	} {
 		link, guest, _ := rawGuest(t, Version)
 		go func() {
-			_, _ = guest.Write(append(frames, muxHead(1, muxSYN, 2, 0)...))
+			_, _ = guest.Write(append(frames, opening(1, 2, 0)...))
 			_, _ = io.Copy(io.Discard, guest)
 		}()
 		if _, err := link.Accept(); err == nil {
@@ -140,7 +141,7 @@ func TestStreamFloodEndsTheLink(t *testing.T) {
 	link, guest, _ := rawGuest(t, Version)
 	go func() { _, _ = io.Copy(io.Discard, guest) }()
 	for n := range uint32(maxStreams + 1) {
-		must(guest.Write(muxHead(1, muxSYN, 2*n+2, 0)))
+		must(guest.Write(opening(1, 2*n+2, 0)))
 		if _, err := link.Accept(); (err != nil) != (n == maxStreams) {
 			t.Fatalf("stream %d: %v", n+1, err)
 		}
@@ -155,7 +156,7 @@ func TestStreamThatYamuxHasForgottenEndsWithTheLink(t *testing.T) {
 	defer must(Dial(t.Context(), host)).Close()
 	link := <-links
 	// The guest's side has no screen, so there an ID can be taken twice.
-	must(packetWriter{host}.Write(muxHead(1, muxSYN, 2, 0)))
+	must(packetWriter{host}.Write(opening(1, 2, 0)))
 	forgotten := must(link.Accept())
 	must(link.Open())
 	_ = link.Close()
