@@ -108,7 +108,7 @@ func TestParseHost(t *testing.T) {
 		"1password.com":    "1password.com",
 		"example.com:443":  "",
 		"example.com/":     "",
-		" example.com":     "",
+		" example.com":     "", //nolint:gocritic // the space is the fault
 		".":                "",
 	} {
 		if got, err := policy.ParseHost(raw); got != want || (err == nil) != (want != "") {

@@ -163,9 +163,8 @@ func (m *Mirror) lock(ctx context.Context) (unlock func(), err error) {
 // removeStaleLocks removes the lock files of a git that was killed. One that
 // stays is named by the next git that trips on it.
 func (m *Mirror) removeStaleLocks() {
-	_ = filepath.WalkDir(m.dir, func(path string, e fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(m.dir, func(path string, _ fs.DirEntry, _ error) error {
 		switch {
-		case err != nil:
 		case path == filepath.Join(m.dir, "objects"), path == filepath.Join(m.dir, scratchDir):
 			return filepath.SkipDir
 		case strings.HasSuffix(path, ".lock"):

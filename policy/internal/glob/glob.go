@@ -15,7 +15,7 @@ import (
 const (
 	// Star stands for any text within one segment.
 	Star = "\x00"
-	// Deep, as a whole segment, stands for any number of segments.
+	// Deep stands for any number of segments, where it is a whole one itself.
 	Deep = "\x01"
 )
 
