@@ -2,6 +2,7 @@ version: "2"
 
 run:
   build-tags: [integration, full]
+  allow-serial-runners: true
 
 linters:
   default: standard
