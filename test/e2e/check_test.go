@@ -28,6 +28,9 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
+	if t.Failed() {
+		t.FailNow() // what has gone wrong may keep it from ever coming
+	}
 	if !poll(done) {
 		t.Fatalf("waited in vain for %s", what)
 	}

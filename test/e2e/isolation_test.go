@@ -135,7 +135,7 @@ curl -sS -w 'unlisted %{http_code}\n' http://other.test/unlisted`), "--input", "
 func TestP2NothingPassesBetweenSteps(t *testing.T) {
 	parallel(t)
 	s := newShell(t)
-	// The guest hashes the large file once the first step has ended, and that
+	// The guest hashes the ballast once the first step has ended, and that
 	// leaves time for what the step left running to knock.
 	state := s.run(0, `
 scope: {allow: [{http: GET http://api.test/**}]}
@@ -146,13 +146,13 @@ steps:
       bash -c 'until grep -qs "refused" /tmp/knock; do
         exec 3<>/dev/tcp/api.test/80; printf "GET /knock HTTP/1.0\r\n\r\n" >&3; cat <&3 >/tmp/knock; done' &
       until [ -s /tmp/stream ] && grep -qs served /tmp/knock; do sleep 0.1; done
-      head -c 50000000 /dev/zero >large
+      truncate -s 2M $(seq -f ballast%g 50)
   - name: second
     scope: {otherwise: deny}
     run: |
-      rm large
-      while grep -qs '^curl$' /proc/[0-9]*/comm; do sleep 0.1; done
-limits: {time: 3m}
+      rm ballast*
+      for try in $(seq 100); do grep -qs '^curl$' /proc/[0-9]*/comm || exit 0; sleep 0.1; done
+      echo "the first step's stream is still open"; exit 1
 `)
 	eventually(t, "the first step's stream to be cut", func() bool { return s.service.cut.Load() == 1 })
 	between := slices.ContainsFunc(s.records(state.ID, journal.KindRequest), func(r journal.Record) bool {
