@@ -11,6 +11,7 @@ TESTFLAGS ?=
 # each further set of flags compiles the Temporal server again, for minutes.
 export CGO_ENABLED := 0
 
+PROGRAMS := sluice sluice-guest sluice-jail
 GO_VERSION := $(shell sed -n 's/^go //p' go.mod)
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
@@ -18,22 +19,22 @@ LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 .NOTPARALLEL:
 .PHONY: build install uninstall setup demo unit test test-full lint clean help need-go need-npm
 
-build: need-go ## Build sluice and sluice-guest in bin/
+build: need-go ## Build sluice, sluice-guest and sluice-jail in bin/
 	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
 	$(GO) build -ldflags='-s -w' -o bin/ ./cmd/...
 
-# sluice looks for sluice-guest in its own folder and nowhere else.
-install: build ## Copy both programs to PREFIX/bin: ~/.local, or /usr/local for root
+# sluice looks for the other two in its own folder and nowhere else.
+install: build ## Copy the programs to PREFIX/bin: ~/.local, or /usr/local for root
 	mkdir -p "$(DESTDIR)$(BINDIR)"
-	install -m 755 bin/sluice bin/sluice-guest "$(DESTDIR)$(BINDIR)"
+	install -m 755 $(addprefix bin/,$(PROGRAMS)) "$(DESTDIR)$(BINDIR)"
 	@case "$(DESTDIR):$$PATH:" in /*|*":$(BINDIR):"*) ;; *) echo 'Add $(BINDIR) to your PATH.' ;; esac
 
-uninstall: ## Remove both programs; tasks and the cache stay
-	rm -f "$(DESTDIR)$(BINDIR)/sluice" "$(DESTDIR)$(BINDIR)/sluice-guest"
+uninstall: ## Remove the programs; tasks and the cache stay
+	rm -f $(foreach program,$(PROGRAMS),"$(DESTDIR)$(BINDIR)/$(program)")
 
 setup: build ## Install whichever of QEMU, the guest kernel and the default image are missing
 	@echo 'Checking for QEMU, the guest kernel and the default image. What is missing is listed, then installed.'
-	bin/sluice setup --yes
+	bin/sluice setup --yes $(SETUPFLAGS)
 
 demo: setup ## Run a sample task in a VM, from approval to branch
 	@$(GO) run ./examples/demo bin/sluice
@@ -41,6 +42,7 @@ demo: setup ## Run a sample task in a VM, from approval to branch
 unit: need-go ## Run the tests that need no VM, Temporal server or download
 	$(GO) test $(TESTFLAGS) $(PKG)
 
+test test-full: SETUPFLAGS := --driver qemu,gvisor,container
 test: TAGS := integration
 test-full: TAGS := integration,full
 test: ## Set up, then run the unit, integration and end-to-end tests

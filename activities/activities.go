@@ -39,6 +39,11 @@ func Register(w worker.ActivityRegistry, r *runner.Runner) {
 	add(w, task.ActivityRestore, placed(r.Restore))
 	add(w, task.ActivityCheck, placed(r.Check))
 	add(w, task.ActivityPublish, placed(r.Publish))
+	for name, wait := range map[string]bool{task.ActivityAdmit: false, task.ActivityQueue: true} {
+		add(w, name, func(ctx context.Context, id string, ref task.Ref) (task.Admission, error) {
+			return r.Admit(ctx, task.Ref{ID: id, Epoch: ref.Epoch}, wait, activity.GetWorkerStopChannel(ctx))
+		})
+	}
 	add(w, task.ActivityStep, func(ctx context.Context, id string, step task.StepRef) (task.StepOutcome, error) {
 		return r.RunStep(ctx, task.Ref{ID: id, Epoch: step.Epoch}, step.Step, activity.GetWorkerStopChannel(ctx))
 	})

@@ -7,28 +7,53 @@ package sandbox
 
 import (
 	"context"
-	"net"
+	"io"
 )
 
-// Spec is the size of a sandbox.
+// Spec describes a sandbox.
 type Spec struct {
 	CPUs int
 	// Memory and Disk are in bytes.
 	Memory, Disk int64
+	// Processes counts threads too.
+	Processes int
+	Hostname  string
+}
+
+// Tools are the paths of the programs that every driver needs.
+type Tools struct {
+	// Guest is sluice-guest, Jail is sluice-jail and Mkfs is mkfs.ext4.
+	Guest, Jail, Mkfs string
 }
 
 // Isolation is what stands between a task and its host.
 type Isolation struct {
 	// Name goes into every result and pull request, such as "qemu-kvm".
 	Name string
-	// Warning is set if this is no security boundary.
+	// Jailed says that the VMM or the runtime is itself confined.
+	Jailed bool
+	// Warning says how this falls short, if it does.
 	Warning string
+	// FreezeStopsClocks says that a guest's time-outs do not count a freeze.
+	FreezeStopsClocks bool
+	// Snapshots says that a parked sandbox takes no memory, and that its
+	// time-outs do not count the wait.
+	Snapshots bool
 }
+
+// Limit names a bound on a sandbox, as a task file does.
+type Limit string
+
+// The limits that a sandbox can be seen to exceed.
+const (
+	Memory    Limit = "memory"
+	Processes Limit = "processes"
+)
 
 // Driver makes sandboxes.
 type Driver interface {
 	Isolation() Isolation
-	// Start makes a fresh, frozen sandbox whose whole state is in the folder
+	// Start makes a fresh sandbox, which may be frozen, and whose whole state is in the folder
 	// dir, in place of any that is there.
 	Start(ctx context.Context, dir string, spec Spec) error
 }
@@ -42,7 +67,7 @@ const (
 	Gone Phase = iota
 	// Live means that it has a process, frozen or not.
 	Live
-	// Parked means that it is only files.
+	// Parked means that it waits for Restore.
 	Parked
 )
 
@@ -52,14 +77,19 @@ const (
 type Sandbox interface {
 	Phase() Phase
 	// Connect opens the channel of a live sandbox.
-	Connect(ctx context.Context) (net.Conn, error)
-	// Freeze stops its processors and its clocks, and Thaw starts them again.
+	Connect(ctx context.Context) (io.ReadWriteCloser, error)
+	// Freeze stops its processors, and Thaw starts them again.
 	Freeze(ctx context.Context) error
 	Thaw(ctx context.Context) error
-	// Park saves it and ends its process.
+	// Park saves it and ends its process, or keeps it frozen where that cannot be done.
 	Park(ctx context.Context) error
 	// Restore makes a parked sandbox live and frozen, and uses up its snapshot.
 	Restore(ctx context.Context) error
+	// Exceeded returns a limit that the host's kernel has had to enforce, or "".
+	Exceeded() Limit
+	// DiskUse returns the bytes of the host's disk that it takes. The memory of a
+	// VM counts only while it is parked.
+	DiskUse() int64
 	// Cause says why it is gone, as far as that is known.
 	Cause() string
 	// Destroy ends its process and removes its folder.

@@ -42,8 +42,9 @@ type Worker struct {
 	logger  *slog.Logger
 	runner  *runner.Runner
 	janitor *janitor.Janitor
-	// shared serves the queue that all hosts poll, and own this host's.
-	shared, own temporalworker.Worker
+	// shared serves the queue that all hosts poll, own this host's, and lobby
+	// the one on which tasks wait for room here.
+	shared, own, lobby temporalworker.Worker
 
 	stopJanitor context.CancelFunc
 	sweeping    sync.WaitGroup
@@ -75,17 +76,23 @@ func New(options Options) (*Worker, error) {
 	settings.DisableWorkflowWorker = true
 	w.own = temporalworker.New(options.Temporal, w.runner.Queue(), settings)
 	activities.Register(w.own, w.runner)
+	// Those further back wait inside Temporal, where they cost nothing.
+	settings.MaxConcurrentActivityExecutionSize = 64
+	w.lobby = temporalworker.New(options.Temporal, task.Lobby(w.runner.Queue()), settings)
+	activities.Register(w.lobby, w.runner)
 	return w, nil
 }
 
 // Start begins to take work, and to clean up after tasks that ended unseen.
 func (w *Worker) Start() error {
-	if err := w.own.Start(); err != nil {
-		return err
-	}
-	if err := w.shared.Start(); err != nil {
-		w.own.Stop()
-		return err
+	all := []temporalworker.Worker{w.own, w.lobby, w.shared}
+	for i, next := range all {
+		if err := next.Start(); err != nil {
+			for _, started := range all[:i] {
+				started.Stop()
+			}
+			return err
+		}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	w.stopJanitor = cancel
@@ -100,6 +107,7 @@ func (w *Worker) Stop() {
 	w.sweeping.Wait()
 	// Workflows first, so that they schedule nothing for a host that is leaving.
 	w.shared.Stop()
+	w.lobby.Stop()
 	w.own.Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), suspendTime)
 	defer cancel()

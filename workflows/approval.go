@@ -11,16 +11,13 @@ import (
 	"github.com/sluice-run/sluice/internal/task"
 )
 
-// grace is how long a frozen sandbox waits for a quick answer before it parks.
-const grace = 2 * time.Second
-
 // hold waits for decisions on held requests. Whatever they are, the step goes on.
 func (t *run) hold(ctx workflow.Context, asks []task.Ask) error {
 	if len(asks) == 0 {
 		return nil
 	}
 	t.ask(ctx, asks)
-	if quick, err := t.waitFor(ctx, grace, "Wait a moment before parking"); quick || err != nil {
+	if quick, err := t.waitFor(ctx, t.grace, "Wait a moment before parking"); quick || err != nil {
 		return err
 	}
 	parking, err := t.park(ctx)
@@ -36,11 +33,10 @@ func (t *run) hold(ctx workflow.Context, asks []task.Ask) error {
 	if err := t.rest(ctx); err != nil {
 		return err
 	}
-	if err := t.mint(ctx); err != nil {
-		return err
-	}
-	if err := t.restore(ctx); err != nil {
-		return err
+	for _, stage := range []func(workflow.Context) error{t.admit, t.mint, t.restore} {
+		if err := stage(ctx); err != nil {
+			return err
+		}
 	}
 	t.state.Parked = false
 	t.show(ctx)

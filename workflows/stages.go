@@ -33,11 +33,13 @@ type stage struct {
 	// doing begins the task's error if the stage fails.
 	doing string
 	time  time.Duration
+	// queue takes the place of the task's own.
+	queue string
 }
 
 func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue:           t.queue,
+		TaskQueue:           cmp.Or(s.queue, t.queue),
 		Summary:             oneLine(s.summary),
 		StartToCloseTimeout: cmp.Or(s.time, stageTime),
 		HeartbeatTimeout:    silence,
@@ -114,10 +116,29 @@ func (t *run) place(ctx workflow.Context) error {
 		return err
 	}
 	t.queue, t.ref.Epoch = placement.Queue, placement.Epoch
-	t.state.Status, t.state.Isolation = task.Running, placement.Isolation
+	if t.state.Isolation = placement.Isolation; !placement.ParkAtOnce {
+		t.grace = 2 * time.Second
+	}
 	t.warn(placement.Warning)
-	t.show(ctx)
 	return nil
+}
+
+// admit waits until the host has room for the sandbox. Nothing is minted before.
+func (t *run) admit(ctx workflow.Context) error {
+	s := stage{activity: task.ActivityAdmit, summary: "Reserve room on the host", doing: "find room on the host"}
+	for {
+		admission, err := execute[task.Admission](ctx, t, s, t.ref)
+		if err != nil {
+			return err
+		}
+		if t.state.Status, t.state.Queued = task.Queued, admission.Waiting; admission.Waiting == "" {
+			t.state.Status = task.Running
+		}
+		if t.show(ctx); admission.Waiting == "" {
+			return nil
+		}
+		s = stage{activity: task.ActivityQueue, summary: "Wait for room: " + admission.Waiting, doing: s.doing, time: 24 * time.Hour, queue: task.Lobby(t.queue)}
+	}
 }
 
 func (t *run) mint(ctx workflow.Context) error {
@@ -162,7 +183,7 @@ func (t *run) runStep(ctx workflow.Context, number int, again bool) (task.StepOu
 }
 
 func (t *run) park(ctx workflow.Context) (task.Parking, error) {
-	parking, err := execute[task.Parking](ctx, t, stage{activity: task.ActivityPark, summary: "Park: save the sandbox and stop it", doing: "park the sandbox"}, t.ref)
+	parking, err := execute[task.Parking](ctx, t, stage{activity: task.ActivityPark, summary: "Park the sandbox", doing: "park the sandbox"}, t.ref)
 	t.vouch(parking.Journal)
 	return parking, err
 }

@@ -7,6 +7,7 @@ package workflows
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
@@ -28,6 +29,8 @@ type run struct {
 	// ref and queue lead to the task's host, once it has one.
 	ref   task.Ref
 	queue string
+	// grace is how long a frozen sandbox waits for a quick answer before it parks.
+	grace time.Duration
 	// booted says that there may be a sandbox, and leased that there may be leases.
 	booted, leased bool
 	// deciding holds the asks whose decision is being recorded.
@@ -67,7 +70,7 @@ func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
 	if err := t.pass(ctx, t.plan.Asks); err != nil {
 		return err
 	}
-	for _, stage := range []func(workflow.Context) error{t.place, t.mint, t.fetch, t.boot} {
+	for _, stage := range []func(workflow.Context) error{t.place, t.admit, t.mint, t.fetch, t.boot} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -132,7 +135,7 @@ func (t *run) finish(ctx workflow.Context, cause error) (task.State, error) {
 		ending = task.Ending{Status: task.Failed, Error: cause.Error()}
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	t.state.Approvals = nil
+	t.state.Approvals, t.state.Queued = nil, ""
 	_ = workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }) // ctx cannot end
 	// Ending repeats what these two do, so only its failure is worth a word.
 	_ = t.destroy(ctx)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/signal"
@@ -24,36 +25,35 @@ func (a *app) doctorCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Boot a VM, and report what works here",
-		Long: `Boot a VM, park it, restore it and run a command in it. Report what works, and
-the fix for what does not. The exit code is 1 if tasks cannot run.`,
+		Short: "Start a sandbox, and report what works here",
+		Long: `Start a sandbox, park it, restore it and run a command in it. Report what works,
+the fix for what does not, and which programs are old.
+The exit code is 1 if tasks cannot run.`,
 		Example: "  sluice doctor",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return a.diagnose(ctx, true, a.checkConfig(file))
+			cfg, path, err := a.loadConfig(file)
+			if err != nil {
+				return a.diagnose(ctx, nil, true, host.Check{Name: "config", Status: host.Failed, Detail: err.Error()})
+			}
+			return a.diagnose(ctx, cfg, true, host.Check{Name: "config", Status: host.OK, Detail: cmp.Or(path, "none, so the defaults apply")})
 		},
 	}
 	cmd.Flags().StringVar(&file, "config", "", "the operator's `FILE`")
 	return cmd
 }
 
-func (a *app) checkConfig(flag string) host.Check {
-	path, err := config.Find(flag, a.env)
-	if err == nil {
-		_, err = config.Load(path)
+func (a *app) loadConfig(flag string) (cfg *config.Config, path string, err error) {
+	if path, err = config.Find(flag, a.env); err == nil {
+		cfg, err = config.Load(path)
 	}
-	switch {
-	case err != nil:
-		return host.Check{Name: "config", Status: host.Failed, Detail: err.Error()}
-	case path == "":
-		path = "none, so the defaults apply"
-	}
-	return host.Check{Name: "config", Status: host.OK, Detail: path}
+	return cfg, path, err
 }
 
-func (a *app) diagnose(ctx context.Context, afresh bool, earlier ...host.Check) error {
+// diagnose checks no further if cfg is nil.
+func (a *app) diagnose(ctx context.Context, cfg *config.Config, afresh bool, earlier ...host.Check) error {
 	styles := map[host.Health]view.Style{host.OK: view.Green, host.Warning: view.Yellow, host.Failed: view.Red}
 	d := diagnosis{OK: true}
 	report := func(check host.Check) {
@@ -65,7 +65,9 @@ func (a *app) diagnose(ctx context.Context, afresh bool, earlier ...host.Check) 
 	for _, check := range earlier {
 		report(check)
 	}
-	d.Isolation = host.New().Diagnose(ctx, a.env, afresh, report)
+	if cfg != nil {
+		d.Isolation = host.New().Diagnose(ctx, cfg, a.env, afresh, report)
+	}
 	if err := emit(a, d, func() {}); err != nil || d.OK {
 		return err
 	}

@@ -19,9 +19,10 @@ import (
 
 // Config is a checked operator's file, with its defaults filled in. It holds no secret.
 type Config struct {
-	// Driver is "auto" or "qemu".
-	Driver string
-	GitHub GitHub
+	// Driver is one of Drivers.
+	Driver  string
+	Sandbox Sandbox
+	GitHub  GitHub
 	// Expire is how long an approval waits for its answer.
 	Expire time.Duration
 	// Hosts is keyed by a host as policy.ParseHost gives it, or by such a host
@@ -34,7 +35,7 @@ type Config struct {
 
 func defaults() *Config {
 	return &Config{
-		Driver:      "auto",
+		Driver:      DriverAuto,
 		GitHub:      GitHub{URL: publicGitHub, API: publicGitHubAPI},
 		Expire:      72 * time.Hour,
 		Hosts:       map[string]Host{},
@@ -101,21 +102,13 @@ var unsupported = []string{"temporal", "slack", "people", "models", "packages", 
 
 func (r reader) fields() yamlfile.Fields {
 	return yamlfile.Fields{
-		"sandbox":     func(n yamlfile.Node) { n.Fields(yamlfile.Fields{"driver": r.readDriver}) },
+		"sandbox":     r.readSandbox,
 		"github":      r.readGitHub,
 		"approvals":   func(n yamlfile.Node) { n.Fields(yamlfile.Fields{"expire": r.readExpire}, "by", "self") },
 		"hosts":       r.readHosts,
 		"credentials": r.readCredentials,
 		"ceiling":     func(n yamlfile.Node) { r.Ceiling = schema.Scope(n) },
 	}
-}
-
-func (r reader) readDriver(n yamlfile.Node) {
-	if name, _ := n.Text(); slices.Contains([]string{"firecracker", "gvisor", "container"}, strings.ToLower(name)) {
-		n.Failf("the driver %q is not supported in this version of Sluice; use auto or qemu", name)
-		return
-	}
-	r.Driver = n.Choice("auto", "qemu")
 }
 
 func (r reader) readExpire(n yamlfile.Node) { r.Expire = n.Duration(time.Second, 365*24*time.Hour) }

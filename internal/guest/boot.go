@@ -3,21 +3,20 @@ package guest
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sluice-run/sluice/internal/wire"
 )
 
 // What the host gives a VM: modules in the initramfs, to load in the order of
-// their names, two disks and one serial port.
+// their names, and two disks.
 const (
 	moduleDir   = "/modules"
 	imageDisk   = "/dev/vda"
 	scratchDisk = "/dev/vdb"
-	portPattern = "/dev/vport*p1"
 )
 
 type mount struct {
@@ -26,48 +25,79 @@ type mount struct {
 	options              string
 }
 
-// boot leaves the initramfs for the image under a throwaway overlay, and opens
-// the channel.
-func boot() (io.ReadWriter, error) {
+// Boot makes the sandbox's files ready, and returns the way to the host.
+func Boot() (Channel, error) {
+	unix.Umask(0o022)
+	switch kind := os.Getenv(wire.ChannelVariable); {
+	case os.Getpid() != 1:
+		return nil, errors.New("this program runs only inside a sandbox; use the sluice command")
+	case kind == wire.ChannelPipes:
+		return standardStreams(), bootContainer()
+	case kind == wire.ChannelVsock:
+		return listenVsock, bootVM()
+	}
+	if err := bootVM(); err != nil {
+		return nil, err
+	}
+	return openSerial()
+}
+
+// bootContainer sets the modes of the folders that the runtime mounted, since
+// runtimes differ on those.
+func bootContainer() error {
+	const shared = os.ModeSticky | 0o777
+	return errors.Join(
+		os.Chmod("/tmp", shared), os.Chmod("/var/tmp", shared),
+		os.Chmod(wire.RunDir, 0o755), os.Chmod(wire.Workspace, 0o755), os.Chmod(wire.UserHome, 0o755),
+	)
+}
+
+// bootVM leaves the initramfs for the image under a throwaway overlay.
+func bootVM() error {
 	const plain = unix.MS_NOSUID | unix.MS_NODEV
 	if err := mountAll(mount{"dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""}); err != nil {
-		return nil, err
+		return err
 	}
 	if err := loadModules(); err != nil {
-		return nil, err
+		return err
 	}
-	port, err := openPort()
-	if err != nil {
-		return nil, err
-	}
-	err = mountAll(
+	err := mountAll(
 		mount{imageDisk, "/image", "ext4", unix.MS_RDONLY, ""},
-		mount{scratchDisk, "/scratch", "ext4", unix.MS_NOATIME, "noinit_itable,nobarrier"},
+		mount{scratchDisk, "/scratch", "ext4", unix.MS_NOATIME, "noinit_itable,nobarrier,discard"},
 	)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, dir := range []string{"/scratch/upper", "/scratch/work", "/scratch/workspace"} {
 		if err := os.Mkdir(dir, 0o755); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	err = mountAll(
 		mount{"overlay", "/next", "overlay", 0, "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work"},
-		mount{"/scratch/workspace", "/next" + workspace, "", unix.MS_BIND, ""},
+		mount{"/scratch/workspace", "/next" + wire.Workspace, "", unix.MS_BIND, ""},
 		mount{"/dev", "/next/dev", "", unix.MS_MOVE, ""},
 		mount{"devpts", "/next/dev/pts", "devpts", unix.MS_NOSUID, "mode=620,gid=5,ptmxmode=666"},
 		mount{"shm", "/next/dev/shm", "tmpfs", plain, "mode=1777"},
 		mount{"proc", "/next/proc", "proc", plain, ""},
 		mount{"sys", "/next/sys", "sysfs", plain | unix.MS_RDONLY, ""},
+		mount{"cgroup", "/next" + cgroupRoot, "cgroup2", plain, ""},
+		mount{"run", "/next" + wire.RunDir, "tmpfs", plain, "mode=755"},
 	)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := errors.Join(os.Chdir("/next"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/")); err != nil {
-		return nil, fmt.Errorf("switch to the image: %w", err)
+		return fmt.Errorf("switch to the image: %w", err)
 	}
-	return port, furnish()
+	return errors.Join(
+		os.Symlink("/proc/self/fd", "/dev/fd"),
+		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
+		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
+		os.Symlink("/proc/self/fd/2", "/dev/stderr"),
+		// No device leads anywhere, so a low port gives a step nothing.
+		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0),
+	)
 }
 
 func mountAll(mounts ...mount) error {
@@ -97,33 +127,4 @@ func loadModules() error {
 		}
 	}
 	return nil
-}
-
-// openPort waits for the port, whose node appears a moment before it can be opened.
-func openPort() (io.ReadWriter, error) {
-	err := os.ErrNotExist
-	for range 2000 {
-		if paths, _ := filepath.Glob(portPattern); len(paths) > 0 {
-			var f *os.File
-			if f, err = os.OpenFile(paths[0], os.O_RDWR, 0); err == nil {
-				return serialPort{f}, nil
-			}
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	return nil, fmt.Errorf("open the channel: %w", err)
-}
-
-// serialPort reads on while no host is connected, which the driver reports as
-// the end of the file.
-type serialPort struct{ *os.File }
-
-func (p serialPort) Read(b []byte) (int, error) {
-	for {
-		n, err := p.File.Read(b)
-		if !errors.Is(err, io.EOF) {
-			return n, err
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
 }

@@ -2,31 +2,25 @@
 // network look present: it answers DNS, accepts every connection, ends TLS and
 // hands each HTTP request to the gate.
 //
-// It enforces nothing. The host assumes that a task has replaced it.
+// The host relies on it for nothing, and assumes that a task has replaced it.
 package guest
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 
 	"github.com/sluice-run/sluice/internal/wire"
 )
 
-// The user that steps run as, and where they start.
-const (
-	userID    = 1000
-	userName  = "sluice"
-	userHome  = "/home/sluice"
-	workspace = "/workspace"
-)
-
 type guest struct {
-	links *links
-	proxy *proxy
-	steps *steps
+	system system
+	links  *links
+	proxy  *proxy
+	steps  *steps
 
 	mu   sync.Mutex // guards tree
 	tree *tree
@@ -34,20 +28,25 @@ type guest struct {
 
 // Run boots the sandbox and serves the host. It returns only on failure.
 func Run() error {
-	if os.Getpid() != 1 {
-		return errors.New("this program runs only inside a sandbox; use the sluice command")
-	}
-	port, err := boot()
+	channel, err := Boot()
 	if err != nil {
 		return err
 	}
-	g := &guest{links: newLinks(), steps: newSteps()}
-	if g.proxy, err = startNetwork(g.links); err != nil {
+	g := &guest{system: system{container: os.Getenv(wire.ChannelVariable) == wire.ChannelPipes}, links: newLinks()}
+	if err := g.system.furnish(); err != nil {
+		return err
+	}
+	if g.steps, err = newSteps(g.system); err != nil {
+		return err
+	}
+	if g.proxy, err = startNetwork(g.system, g.links); err != nil {
 		return fmt.Errorf("start the network: %w", err)
 	}
-	return wire.Listen(port, func(link *wire.Link) {
-		g.links.set(link)
-		go g.serve(link)
+	return channel(func(port io.ReadWriter) error {
+		return wire.Listen(port, func(link *wire.Link) {
+			g.links.set(link)
+			go g.serve(link)
+		})
 	})
 }
 
@@ -78,7 +77,14 @@ func (g *guest) answer(ctx context.Context, stream *wire.Stream) error {
 	case call.Changes != nil:
 		return g.changes(*call.Changes, stream)
 	case call.Sync != nil:
-		err = synchronise(*call.Sync)
+		// In this order, so that no step ever sees the stale clock.
+		if err = g.system.synchronise(*call.Sync); err == nil {
+			err = g.steps.hold(false)
+		}
+	case call.Hold != nil:
+		err = g.steps.hold(true)
+	case call.Kill != nil:
+		killAll()
 	case call.Prepare != nil:
 		err = g.prepare(*call.Prepare, stream)
 	default:
@@ -99,10 +105,13 @@ func (g *guest) prepare(call wire.Prepare, stream *wire.Stream) error {
 		return err
 	}
 	g.proxy.authority.Store(ca)
-	if err := personalise(call.Hostname, ca.pem); err != nil {
+	if err := g.system.personalise(call.Hostname, ca.pem); err != nil {
 		return err
 	}
-	g.tree, err = unpack(workspace, userID, wire.NewBodyReader(stream))
+	if err := g.steps.limit(call); err != nil {
+		return err
+	}
+	g.tree, err = unpack(wire.Workspace, wire.UserID, wire.NewBodyReader(stream))
 	return err
 }
 

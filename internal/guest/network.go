@@ -13,28 +13,52 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// startNetwork makes every IPv4 address local, and serves DNS and HTTP.
-func startNetwork(links *links) (*proxy, error) {
+// ownAddress is the sandbox's own. Resolvers give up early on a machine with no
+// address but 127.0.0.1.
+var ownAddress = madeUp.Addr().Next()
+
+// startNetwork serves DNS, and HTTP at every IPv4 address and port.
+func startNetwork(sys system, links *links) (*proxy, error) {
+	catch := catchBySteering
+	if sys.container {
+		catch = catchByTun
+	}
+	listener, err := catch()
+	if err != nil {
+		return nil, err
+	}
+	dns, err := new(net.ListenConfig).ListenPacket(context.Background(), "udp4", dnsAddress+":53")
+	if err != nil {
+		return nil, err
+	}
+	p := newProxy(links)
+	go p.names.serve(dns)
+	go p.serve(listener)
+	return p, nil
+}
+
+// steeredListener keeps the kernel's program attached while it is in use.
+type steeredListener struct {
+	net.Listener
+	steering link.Link
+}
+
+// catchBySteering needs no device but loopback, and a kernel of one's own.
+func catchBySteering() (net.Listener, error) {
 	if err := routeAllToLoopback(); err != nil {
 		return nil, err
 	}
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // a socket map takes plain TCP only
-	dns, err := config.ListenPacket(context.Background(), "udp4", dnsAddress+":53")
-	if err != nil {
-		return nil, err
-	}
 	listener, err := config.Listen(context.Background(), "tcp4", dnsAddress+":1")
 	if err != nil {
 		return nil, err
 	}
-	p := newProxy(links)
-	if p.steering, err = steer(listener.(*net.TCPListener)); err != nil {
+	steering, err := steer(listener.(*net.TCPListener))
+	if err != nil {
 		return nil, fmt.Errorf("steer connections: %w", err)
 	}
-	go p.names.serve(dns)
-	go p.serve(listener)
-	return p, nil
+	return &steeredListener{Listener: listener, steering: steering}, nil
 }
 
 func routeAllToLoopback() error {
@@ -45,13 +69,7 @@ func routeAllToLoopback() error {
 	if err := netlink.LinkSetUp(lo); err != nil {
 		return err
 	}
-	// Resolvers give up early on a machine with no address but 127.0.0.1.
-	own := &net.IPNet{IP: madeUp.Addr().Next().AsSlice(), Mask: net.CIDRMask(32, 32)}
-	if err := netlink.AddrAdd(lo, &netlink.Addr{IPNet: own}); err != nil {
-		return err
-	}
-	// Without a device, binding a low port gives a step nothing.
-	if err := os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0); err != nil {
+	if err := netlink.AddrAdd(lo, &netlink.Addr{IPNet: &net.IPNet{IP: ownAddress.AsSlice(), Mask: net.CIDRMask(32, 32)}}); err != nil {
 		return err
 	}
 	return netlink.RouteAdd(&netlink.Route{

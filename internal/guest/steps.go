@@ -21,8 +21,14 @@ import (
 
 // steps runs one step at a time, and reaps every process as PID 1 must.
 type steps struct {
+	spawner spawner
+
 	mu      sync.Mutex
+	pen     pen
 	current *step
+	held    bool
+	// exceeded is the limit that was reached. No step runs after that.
+	exceeded string
 }
 
 type step struct {
@@ -34,8 +40,16 @@ type step struct {
 	result wire.Exit // set before output is closed
 }
 
-func newSteps() *steps {
-	s := &steps{}
+func newSteps(sys system) (s *steps, err error) {
+	s = &steps{pen: &countingPen{measure: os.Getenv(wire.MemoryVariable)}}
+	if !sys.container {
+		if s.pen, err = newGroupPen(); err != nil {
+			return nil, err
+		}
+	}
+	if s.spawner, err = newSpawner(); err != nil {
+		return nil, err
+	}
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, unix.SIGCHLD)
 	go func() {
@@ -43,7 +57,40 @@ func newSteps() *steps {
 			s.reap()
 		}
 	}()
-	return s
+	return s, nil
+}
+
+// limit sets the limits, and from then on ends every process once one is reached.
+func (s *steps) limit(call wire.Prepare) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	go func() {
+		for range time.Tick(200 * time.Millisecond) {
+			s.mu.Lock()
+			s.enforce()
+			s.mu.Unlock()
+		}
+	}()
+	return s.pen.limit(call)
+}
+
+func (s *steps) enforce() {
+	if s.exceeded == "" && !s.held {
+		s.exceeded = s.pen.exceeded()
+	}
+	if s.exceeded != "" {
+		killAll()
+	}
+}
+
+func (s *steps) hold(still bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !still && !s.held {
+		return nil
+	}
+	s.held = still
+	return s.pen.hold(still)
 }
 
 func (s *steps) reap() {
@@ -62,7 +109,10 @@ func (s *steps) reap() {
 		if status.Signaled() {
 			exit = wire.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
 		}
-		exit.DiskFull = exit.Code != 0 && diskFull()
+		s.enforce()
+		if exit.Limit = s.exceeded; exit.Limit == "" && exit.Code != 0 && diskFull() {
+			exit.Limit = wire.LimitDisk
+		}
 		s.current.pid = 0
 		_ = s.current.pipe.SetReadDeadline(time.Unix(1, 0)) // wakes pump
 		s.current.exit <- exit
@@ -94,7 +144,7 @@ func (s *steps) ensure(call wire.Exec) (*step, error) {
 	if s.current != nil && (s.current.number > call.Number || s.current.pid != 0) {
 		return nil, fmt.Errorf("step %d cannot start after step %d", call.Number, s.current.number)
 	}
-	st, err := start(call)
+	st, err := s.start(call)
 	if err != nil {
 		return nil, err
 	}
@@ -103,40 +153,62 @@ func (s *steps) ensure(call wire.Exec) (*step, error) {
 	return st, nil
 }
 
-func start(call wire.Exec) (*step, error) {
-	dir := filepath.Join(workspace, call.Dir)
+func (s *steps) start(call wire.Exec) (*step, error) {
+	dir := filepath.Join(wire.Workspace, call.Dir)
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("dir: there is no folder %q in the workspace", call.Dir)
 	}
 	// The script is kept in memory, so that a step can start on a full disk.
-	script := fmt.Sprintf("/dev/sluice/step-%d", call.Number+1)
-	if err := replaceFile(script, call.Script); err != nil {
+	script := fmt.Sprintf("%s/step-%d", wire.RunDir, call.Number+1)
+	// The shell waits to be put in the pen, on the script's own first line, so
+	// that its messages have the right line numbers.
+	if err := replaceFile(script, "read -r _ <&3 || :; exec 3<&-; "+call.Script); err != nil {
 		return nil, err
 	}
+	wait, release, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer wait.Close()
+	defer release.Close()
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
 	}
 	defer null.Close()
-	r, w, err := os.Pipe()
+	r, w, err := outputPipe(script + ".output")
 	if err != nil {
 		return nil, err
 	}
 	defer w.Close()
-	// Opening /dev/stderr opens the pipe anew, which only its owner may.
-	if err := w.Chown(userID, userID); err != nil {
-		return nil, errors.Join(err, r.Close())
-	}
-	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-e", script}, &syscall.ProcAttr{
+	pid, err := s.spawner.start([]string{"/bin/sh", "-e", script}, &syscall.ProcAttr{
 		Dir:   dir,
 		Env:   lastWins(slices.Concat(baseEnv, call.Env)),
-		Files: []uintptr{null.Fd(), w.Fd(), w.Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: userID, Gid: userID}},
+		Files: []uintptr{null.Fd(), w.Fd(), w.Fd(), wait.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: wire.UserID, Gid: wire.UserID}},
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start /bin/sh: %w", err), r.Close())
 	}
+	if err := s.pen.admit(pid); err != nil && !errors.Is(err, unix.ESRCH) {
+		return nil, errors.Join(err, unix.Kill(pid, unix.SIGKILL), r.Close())
+	}
 	return &step{number: call.Number, pid: pid, pipe: r, output: wire.NewTape(), exit: make(chan wire.Exit, 1)}, nil
+}
+
+// outputPipe makes a pipe that belongs to the steps' user, who opens it anew by
+// writing to /dev/stderr. gVisor lets only a named pipe change hands.
+func outputPipe(path string) (r, w *os.File, err error) {
+	if err := errors.Join(os.RemoveAll(path), unix.Mkfifo(path, 0o600), os.Chown(path, wire.UserID, wire.UserID)); err != nil {
+		return nil, nil, err
+	}
+	if r, err = os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err != nil {
+		return nil, nil, err
+	}
+	if w, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
+		return nil, nil, errors.Join(err, r.Close())
+	}
+	return r, w, nil
 }
 
 func lastWins(env []string) []string {
@@ -176,4 +248,4 @@ func unread(pipe *os.File) int64 {
 }
 
 // killAll ends every other process, so that the workspace stands still.
-func killAll() { _ = unix.Kill(-1, unix.SIGKILL) } // fails if there is none
+func killAll() { signalAll(unix.SIGKILL) }

@@ -1,12 +1,15 @@
 package guest
 
 import (
+	"crypto/rand"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,50 +17,74 @@ import (
 	"github.com/sluice-run/sluice/internal/wire"
 )
 
-// caBundle replaces the image's trust store. Every TLS connection ends in this
-// process, so no other authority is ever needed.
-const caBundle = "/etc/ssl/certs/ca-certificates.crt"
-
 // baseEnv is every step's environment, before the task's own. It names the
-// bundle for the clients that bring their own.
+// trust store for the clients that bring their own.
 var baseEnv = []string{
-	"PATH=" + userHome + "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"HOME=" + userHome,
-	"USER=" + userName,
+	"PATH=" + wire.UserHome + "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	"HOME=" + wire.UserHome,
+	"USER=" + wire.UserName,
 	"LANG=C.UTF-8",
 	"CI=true",
 	"GIT_TERMINAL_PROMPT=0",
-	"SSL_CERT_FILE=" + caBundle,
-	"CURL_CA_BUNDLE=" + caBundle,
-	"REQUESTS_CA_BUNDLE=" + caBundle,
-	"NODE_EXTRA_CA_CERTS=" + caBundle,
-	"AWS_CA_BUNDLE=" + caBundle,
+	"SSL_CERT_FILE=" + wire.CABundle,
+	"CURL_CA_BUNDLE=" + wire.CABundle,
+	"REQUESTS_CA_BUNDLE=" + wire.CABundle,
+	"NODE_EXTRA_CA_CERTS=" + wire.CABundle,
+	"AWS_CA_BUNDLE=" + wire.CABundle,
+}
+
+// system is the kind of sandbox that this is. A VM has a kernel and a writable
+// root of its own, and a container has neither.
+type system struct{ container bool }
+
+// write replaces one of wire.GuestFiles.
+func (s system) write(path, content string) error {
+	if s.container {
+		path = wire.RunDir + path
+	}
+	return replaceFile(path, content)
+}
+
+// extend adds a line to one of wire.GuestFiles.
+func (s system) extend(path, line string) error {
+	original := path
+	if s.container {
+		original += wire.ImageSuffix
+	}
+	text, err := os.ReadFile(original)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return s.write(path, string(text)+line+"\n")
 }
 
 // furnish adds what programs expect of a system, and is the same for every task.
-func furnish() error {
+func (s system) furnish() error {
 	const gitconfig = "[user]\n\tname = Sluice\n\temail = sluice@localhost\n"
+	const id = wire.UserID
 	return errors.Join(
-		os.Symlink("/proc/self/fd", "/dev/fd"),
-		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
-		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
-		os.Symlink("/proc/self/fd/2", "/dev/stderr"),
-		replaceFile("/etc/resolv.conf", "nameserver "+dnsAddress+"\n"),
-		appendLine("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh", userName, userID, userID, userHome)),
-		appendLine("/etc/group", fmt.Sprintf("%s:x:%d:", userName, userID)),
-		replaceFile(userHome+"/.gitconfig", gitconfig),
-		os.Chown(userHome+"/.gitconfig", userID, userID),
-		os.Chown(userHome, userID, userID),
+		s.write("/etc/resolv.conf", "nameserver "+dnsAddress+"\n"),
+		s.extend("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh", wire.UserName, id, id, wire.UserHome)),
+		s.extend("/etc/group", fmt.Sprintf("%s:x:%d:", wire.UserName, id)),
+		replaceFile(wire.UserHome+"/.gitconfig", gitconfig),
+		os.Chown(wire.UserHome+"/.gitconfig", id, id),
+		os.Chown(wire.UserHome, id, id),
 	)
 }
 
-// personalise adds what is one task's own.
-func personalise(hostname string, ca []byte) error {
-	return errors.Join(
-		unix.Sethostname([]byte(hostname)),
-		replaceFile("/etc/hostname", hostname+"\n"),
-		replaceFile("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+hostname+"\n"),
-		replaceFile(caBundle, string(ca)),
+// personalise adds what is one task's own. The authority takes the place of the
+// image's whole trust store: every TLS connection ends in this process.
+func (s system) personalise(hostname string, ca []byte) (err error) {
+	if !s.container { // a runtime has done it
+		err = unix.Sethostname([]byte(hostname))
+	}
+	machine := make([]byte, 16)
+	_, _ = rand.Read(machine) // never fails
+	return errors.Join(err,
+		s.write("/etc/hostname", hostname+"\n"),
+		s.write("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+hostname+"\n"),
+		s.write("/etc/machine-id", hex.EncodeToString(machine)+"\n"),
+		s.write(wire.CABundle, string(ca)),
 	)
 }
 
@@ -72,18 +99,12 @@ func replaceFile(path, content string) error {
 	return os.WriteFile(path, []byte(content), 0o644)
 }
 
-func appendLine(path, line string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(line + "\n")
-	return errors.Join(err, f.Close())
-}
-
-// synchronise sets the wall clock and reseeds the kernel's generator. The
+// synchronise sets a VM's wall clock and reseeds its kernel's generator. The
 // monotonic clock is left alone, so time-outs do not count a freeze.
-func synchronise(call wire.Sync) error {
+func (s system) synchronise(call wire.Sync) error {
+	if s.container {
+		return nil
+	}
 	now := unix.NsecToTimespec(call.Time.UnixNano())
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
 		return fmt.Errorf("set the clock: %w", err)
@@ -102,8 +123,10 @@ func synchronise(call wire.Sync) error {
 	return unix.IoctlSetInt(random, unix.RNDRESEEDCRNG, 0)
 }
 
-// diskFull reports whether the task's user has next to no room left.
+// diskFull reports whether a folder that steps write in has next to no room left.
 func diskFull() bool {
-	var st unix.Statfs_t
-	return unix.Statfs(workspace, &st) == nil && (st.Bavail*uint64(st.Bsize) < 4<<20 || st.Ffree == 0)
+	return slices.ContainsFunc([]string{wire.Workspace, wire.UserHome, "/tmp"}, func(dir string) bool {
+		var st unix.Statfs_t
+		return unix.Statfs(dir, &st) == nil && (st.Bavail*uint64(st.Bsize) < 4<<20 || st.Files > 0 && st.Ffree == 0)
+	})
 }

@@ -14,10 +14,9 @@ import (
 	"time"
 
 	"github.com/sluice-run/sluice/internal/config"
-	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/sandbox"
-	"github.com/sluice-run/sluice/sandbox/qemu"
+	"github.com/sluice-run/sluice/sandbox/firecracker"
 )
 
 // Health is how a check came out.
@@ -47,39 +46,60 @@ func outcome(name, detail string, err error) Check {
 // Diagnose finds out what works by doing it, and reports each finding as it
 // comes. With afresh it tries KVM again, whatever is remembered of it. It returns
 // the isolation that tasks get, or nothing if they cannot run.
-func (h *Host) Diagnose(ctx context.Context, env config.Env, afresh bool, report func(Check)) string {
+func (h *Host) Diagnose(ctx context.Context, cfg *config.Config, env config.Env, afresh bool, report func(Check)) string {
 	version, err := gitVersion(ctx, env)
 	report(outcome("git", version, err))
-	options, err := qemuOptions(env)
-	var driver *qemu.Driver
-	if err == nil {
-		driver, err = h.qemu(ctx, options)
-	}
+	s, err := h.survey(cfg, env)
 	if err != nil {
 		report(Check{"sandbox", Failed, err.Error()})
 		return ""
 	}
-	report(Check{"qemu", OK, driver.Version()})
-	report(Check{"kernel", OK, options.Kit.KernelVersion})
-	report(Check{"image", OK, fmt.Sprintf("Debian 12, %.19s", options.Kit.ImageDigest)})
-	trouble, err := h.kvmTrouble(ctx, options, afresh)
-	if options.KVM = trouble == ""; err == nil {
-		driver, err = h.qemu(ctx, options)
+	if afresh {
+		forgetProbes(s.cache)
 	}
+	report(Check{"image", OK, fmt.Sprintf("Debian 12, %.19s", s.kit.ImageDigest)})
+	for _, p := range s.installed(ctx) {
+		report(p.check(cfg.Sandbox.Minimum, s.kit.KernelBuilt, time.Now()))
+	}
+	chosen, err := s.choose(ctx, "")
 	if err != nil {
 		report(Check{"sandbox", Failed, err.Error()})
 		return ""
 	}
-	if options.KVM {
-		report(Check{"kvm", OK, "a VM boots on it"})
-	} else {
-		report(Check{"kvm", Warning, "VMs are emulated, which is slow and no security boundary: " + trouble})
+	// Say why each better choice was passed over. Their probes are remembered.
+	for _, c := range candidatesFor(cfg.Driver) {
+		o, err := c.open(s, ctx)
+		if err == nil && o.driver == chosen.driver {
+			break
+		}
+		// Firecracker is worth installing only where KVM works.
+		if err != nil && (!errors.As(err, new(missingError)) || chosen.driver.Isolation().Name == "qemu-kvm") {
+			report(Check{c.name, Warning, "it is not used: " + err.Error()})
+		}
 	}
-	detail, err := h.trial(ctx, env, driver)
-	if report(outcome("sandbox", detail, err)); err != nil {
+	isolation := chosen.driver.Isolation()
+	if isolation.Warning != "" {
+		report(Check{"isolation", Warning, strings.TrimSuffix(isolation.Warning, "; `sluice doctor` says why KVM is not used")})
+	}
+	err = s.trial(ctx, chosen.driver)
+	if report(outcome("sandbox", isolation.Name+": started, parked, restored and ran a command", err)); err != nil {
 		return ""
 	}
-	return driver.Isolation().Name
+	return isolation.Name
+}
+
+// installed lists every VMM and runtime that could be used, and the kernel.
+func (s site) installed(ctx context.Context) []part {
+	parts := []part{s.kernel()}
+	if driver, err := s.firecracker(ctx); err == nil {
+		parts = append(parts, part{firecracker.Name, driver.Version()})
+	}
+	for _, c := range []candidate{withEmulation, withGVisor, withContainer} {
+		if o, err := c.open(s, ctx); err == nil {
+			parts = append(parts, o.parts[0])
+		}
+	}
+	return parts
 }
 
 func gitVersion(ctx context.Context, env config.Env) (string, error) {
@@ -101,35 +121,41 @@ func gitVersion(ctx context.Context, env config.Env) (string, error) {
 
 // trial starts a sandbox of the default size, parks and restores it, and runs a
 // command in it. That also leaves the template which most tasks will use.
-func (h *Host) trial(ctx context.Context, env config.Env, driver sandbox.Driver) (detail string, err error) {
-	cache, err := store.CacheDir(env.Get)
-	if err != nil {
-		return "", err
-	}
-	h.clearTrials(cache)
-	dir := filepath.Join(cache, trialPrefix+strconv.Itoa(os.Getpid()))
-	box := h.At(dir)
-	defer func() { err = errors.Join(err, box.Destroy()) }()
+func (s site) trial(ctx context.Context, driver sandbox.Driver) (err error) {
+	s.clearTrials(s.cache)
+	dir := filepath.Join(s.cache, trialPrefix+strconv.Itoa(os.Getpid()))
+	defer func() { err = errors.Join(err, s.At(dir).Destroy()) }()
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
-	if err := driver.Start(ctx, dir, sandbox.Spec{CPUs: 2, Memory: 2 << 30, Disk: 10 << 30}); err != nil {
-		return "", err
+	spec := sandbox.Spec{CPUs: 2, Memory: 2 << 30, Disk: 10 << 30, Processes: 1024, Hostname: "doctor"}
+	if err := driver.Start(ctx, dir, spec); err != nil {
+		return err
 	}
+	box := s.At(dir)
+	if err = exercise(ctx, box, spec); err != nil && ctx.Err() == nil {
+		if time.Sleep(200 * time.Millisecond); box.Phase() == sandbox.Gone {
+			return errors.New(box.Cause())
+		}
+	}
+	return err
+}
+
+func exercise(ctx context.Context, box sandbox.Sandbox, spec sandbox.Spec) error {
 	for _, step := range []func(context.Context) error{box.Park, box.Restore, box.Thaw} {
 		if err := step(ctx); err != nil {
-			return "", err
+			return err
 		}
 	}
 	conn, err := box.Connect(ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
 	link, err := wire.Dial(ctx, conn)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer link.Close()
-	return driver.Isolation().Name + ": booted, parked, restored and ran a command", probeGuest(ctx, link)
+	return probeGuest(ctx, link, spec)
 }
 
 const trialPrefix = ".trial-"
@@ -146,26 +172,25 @@ func (h *Host) clearTrials(cache string) {
 	}
 }
 
-// probeGuest checks that the guest has no network device, and that its clock
-// keeps pace with the host's.
-func probeGuest(ctx context.Context, link *wire.Link) error {
+// probeGuest checks that the guest runs a command, and that its clock keeps
+// pace with the host's.
+func probeGuest(ctx context.Context, link *wire.Link, spec sandbox.Spec) error {
 	if err := link.Sync(ctx); err != nil {
 		return err
 	}
-	err := link.Prepare(ctx, wire.Prepare{Hostname: "doctor"}, func(w io.Writer) error { return wire.NewFileWriter(w).Close() })
+	err := link.Prepare(ctx, wire.Prepare{Hostname: spec.Hostname, Memory: spec.Memory, Processes: spec.Processes}, func(w io.Writer) error { return wire.NewFileWriter(w).Close() })
 	if err != nil {
 		return err
 	}
 	var out bytes.Buffer
-	if _, err := link.Exec(ctx, wire.Exec{Script: "ls /sys/class/net; sleep 1; date +%s"}, &out); err != nil {
+	if _, err := link.Exec(ctx, wire.Exec{Script: "sleep 1; date +%s"}, &out); err != nil {
 		return err
 	}
-	words := strings.Fields(out.String())
-	if len(words) != 2 || words[0] != "lo" {
-		return fmt.Errorf("the guest should have only a loopback device, and said %.200q; run `sluice setup --update`", out.String())
+	seconds, err := strconv.ParseInt(strings.TrimSpace(out.String()), 10, 64)
+	if err != nil {
+		return fmt.Errorf("the guest was asked the time, and said %.200q; run `sluice setup --update`", out.String())
 	}
-	seconds, err := strconv.ParseInt(words[1], 10, 64)
-	if drift := time.Since(time.Unix(seconds, 0)).Abs(); err != nil || drift > 5*time.Second {
+	if drift := time.Since(time.Unix(seconds, 0)).Abs(); drift > 5*time.Second {
 		return fmt.Errorf("the guest's clock is off by %s after a second; check that the host's processor has a constant clock rate", drift.Round(time.Second))
 	}
 	return nil

@@ -10,92 +10,171 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/sandbox"
+	"github.com/sluice-run/sluice/sandbox/firecracker"
 	"github.com/sluice-run/sluice/sandbox/image"
+	"github.com/sluice-run/sluice/sandbox/oci"
 	"github.com/sluice-run/sluice/sandbox/qemu"
 )
 
-// The programs that a host needs.
+// The programs that a host may need.
 const (
 	programQEMU       = "qemu-system-x86_64"
 	programMkfs       = "mkfs.ext4"
 	programGit        = "git"
 	programMmdebstrap = "mmdebstrap"
 	programGuest      = "sluice-guest"
+	programJail       = "sluice-jail"
 )
 
 // Host chooses drivers. It is safe for concurrent use.
 type Host struct {
-	mu      sync.Mutex
-	drivers map[driverKey]*qemu.Driver
+	mu sync.Mutex
+	// made is keyed by a driver's options, and by when its program last changed.
+	made map[string]versioned
 }
 
-// driverKey changes when QEMU is upgraded.
-type driverKey struct {
-	options  qemu.Options
-	modified int64
+type versioned interface {
+	sandbox.Driver
+	Version() string
 }
 
 // New returns a Host.
-func New() *Host { return &Host{drivers: map[driverKey]*qemu.Driver{}} }
+func New() *Host { return &Host{made: map[string]versioned{}} }
 
-// At returns the sandbox in a folder.
-func (*Host) At(dir string) sandbox.Sandbox { return qemu.At(dir) }
-
-// Driver returns QEMU with KVM if that really boots here, and otherwise QEMU in
-// software.
-func (h *Host) Driver(ctx context.Context, _ *config.Config, env config.Env) (sandbox.Driver, error) {
-	options, err := qemuOptions(env)
-	if err != nil {
-		return nil, task.Permanent(err)
+// At returns the sandbox in a folder, whichever driver made it.
+func (*Host) At(dir string) sandbox.Sandbox {
+	type manifest struct {
+		Driver string `json:"driver"`
 	}
-	trouble, err := h.kvmTrouble(ctx, options, false)
-	if err != nil {
-		return nil, err
+	// A folder without a manifest has nothing to run, and any driver removes it.
+	m, _ := store.ReadJSON[manifest](filepath.Join(dir, "manifest.json"))
+	tools := sandbox.Tools{Jail: beside(programJail)}
+	switch m.Driver {
+	case oci.Name:
+		return oci.At(dir)
+	case firecracker.Name:
+		return firecracker.At(dir, tools)
+	default:
+		return qemu.At(dir, tools)
 	}
-	options.KVM = trouble == ""
-	return h.qemu(ctx, options)
 }
 
-func (h *Host) qemu(ctx context.Context, options qemu.Options) (*qemu.Driver, error) {
-	info, err := os.Stat(options.QEMU)
+// Driver returns the first driver that works here, among those that the operator
+// allows and that give at least the isolation that the task asks for.
+func (h *Host) Driver(ctx context.Context, cfg *config.Config, env config.Env, least task.Level) (sandbox.Driver, error) {
+	s, err := h.survey(cfg, env)
 	if err != nil {
 		return nil, task.Permanent(err)
 	}
-	key := driverKey{options, info.ModTime().UnixNano()}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.drivers[key] == nil {
-		if h.drivers[key], err = qemu.New(ctx, options); err != nil {
-			return nil, task.Permanent(err)
+	o, err := s.choose(ctx, least)
+	if err != nil && ctx.Err() == nil {
+		return nil, task.Permanent(err)
+	}
+	return o.driver, err
+}
+
+// site is the host as one configuration and environment see it.
+type site struct {
+	*Host
+	config *config.Config
+	env    config.Env
+	cache  string
+	kit    image.Kit
+	tools  sandbox.Tools
+}
+
+func (h *Host) survey(cfg *config.Config, env config.Env) (s site, err error) {
+	s = site{Host: h, config: cfg, env: env, tools: sandbox.Tools{Guest: beside(programGuest), Jail: beside(programJail)}}
+	if err := supported(); err != nil {
+		return s, err
+	}
+	for _, path := range []string{s.tools.Guest, s.tools.Jail} {
+		if _, err := os.Stat(path); err != nil {
+			return s, fmt.Errorf("%s is missing; `make install` puts it beside sluice", path)
 		}
 	}
-	return h.drivers[key], nil
+	if s.tools.Mkfs, err = find(env, programMkfs); err != nil {
+		return s, err
+	}
+	if s.cache, err = store.CacheDir(env.Get); err != nil {
+		return s, err
+	}
+	s.kit, err = image.Load(s.cache)
+	return s, err
 }
 
-func qemuOptions(env config.Env) (options qemu.Options, err error) {
-	if err := supported(); err != nil {
-		return options, err
+// choose never gives less than the operator's driver. It gives more if the task,
+// or the operator's own minimum, asks for that.
+func (s site) choose(ctx context.Context, least task.Level) (offer, error) {
+	asker := "the task asks for"
+	if minimum := s.config.Sandbox.Minimum.Isolation; minimum.Meets(least) {
+		least, asker = minimum, "sandbox.minimum.isolation is"
 	}
-	if options.Cache, err = store.CacheDir(env.Get); err != nil {
-		return options, err
+	named := candidatesFor(s.config.Driver)
+	candidates := slices.DeleteFunc(slices.Clone(named), func(c candidate) bool { return !c.level.Meets(least) })
+	raised := len(candidates) < len(named)
+	for _, c := range []candidate{withFirecracker, withKVM, withGVisor, withEmulation} {
+		// gVisor and emulation are used only where someone names their very level.
+		if raised && (c.level == task.LevelVM || c.level == least) && !slices.ContainsFunc(candidates, func(o candidate) bool { return o.name == c.name }) {
+			candidates = append(candidates, c)
+		}
 	}
-	if options.QEMU, err = find(env, programQEMU); err != nil {
-		return options, err
+	var reasons []string
+	var last error
+	for _, c := range candidates {
+		o, err := c.open(s, ctx)
+		if err == nil {
+			err = s.admissible(o)
+		}
+		if err == nil || ctx.Err() != nil {
+			return o, errors.Join(err, context.Cause(ctx))
+		}
+		reasons, last = append(reasons, c.name+": "+err.Error()), err
 	}
-	if options.Mkfs, err = find(env, programMkfs); err != nil {
-		return options, err
+	if raised {
+		return offer{}, fmt.Errorf("%s the isolation %s, which this host cannot give (%s)", asker, least, strings.Join(reasons, "; "))
 	}
-	if options.Guest, err = findGuest(); err != nil {
-		return options, err
+	// The last candidate asks least of a host, so its fault is the one to mend.
+	return offer{}, last
+}
+
+func (s site) admissible(o offer) error {
+	minimum := s.config.Sandbox.Minimum
+	if isolation := o.driver.Isolation(); minimum.Jailed && !isolation.Jailed {
+		return fmt.Errorf("sandbox.minimum.jailed is set, and %s", isolation.Warning)
 	}
-	options.Kit, err = image.Load(options.Cache)
-	return options, err
+	for _, p := range o.parts {
+		if err := p.tooOld(minimum); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// once returns the driver for some options, which is made when first asked for.
+func once[O any, D versioned](ctx context.Context, h *Host, program string, options O, newDriver func(context.Context, O) (D, error)) (D, error) {
+	var driver D
+	info, err := os.Stat(program)
+	if err != nil {
+		return driver, err
+	}
+	key := fmt.Sprintf("%#v %v", options, info.ModTime())
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if known, ok := h.made[key].(D); ok {
+		return known, nil
+	}
+	if driver, err = newDriver(ctx, options); err == nil {
+		h.made[key] = driver
+	}
+	return driver, err
 }
 
 func supported() error {
@@ -105,27 +184,36 @@ func supported() error {
 	return nil
 }
 
-// find looks on the PATH. An ordinary user's lacks the folders that mkfs is in.
+// missingError names a program that is not installed.
+type missingError struct{ program, fix string }
+
+func (e missingError) Error() string {
+	return fmt.Sprintf("%s is not on the PATH; run `%s`", e.program, e.fix)
+}
+
+// find looks on the PATH. An ordinary user's lacks the folders that some are in.
 func find(env config.Env, program string) (string, error) {
-	if program == programMkfs {
+	if program == programMkfs || program == "runc" {
 		env = append(slices.Clone(env), "PATH="+env.Get("PATH")+":/usr/sbin:/sbin")
 	}
 	path, err := env.LookPath(program)
-	if err != nil {
-		return "", fmt.Errorf("%s is not on the PATH; run `sluice setup`", program)
+	if err == nil {
+		return path, nil
 	}
-	return path, nil
+	fix := "sluice setup"
+	switch program {
+	case "runsc":
+		fix += " --driver " + config.DriverGVisor
+	case "runc", "crun":
+		fix += " --driver " + config.DriverContainer
+	case config.DriverFirecracker:
+		fix += " --driver " + config.DriverFirecracker
+	}
+	return "", missingError{program, fix}
 }
 
-// findGuest takes only the guest that was installed with this very program.
-func findGuest() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(filepath.Dir(self), programGuest)
-	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
-		return "", fmt.Errorf("%s is missing; `make install` puts it beside sluice", path)
-	}
-	return path, nil
+// beside names a program that was installed with this very one.
+func beside(program string) string {
+	self, _ := os.Executable() // without it, the program is reported as missing
+	return filepath.Join("/", filepath.Dir(self), program)
 }

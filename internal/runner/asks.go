@@ -218,6 +218,9 @@ type desk struct {
 }
 
 func (d desk) Ask(exchange uint64, ask task.Ask) (string, error) {
+	if p := d.progress().placement; p != nil && !p.Snapshots {
+		ask.Notes = append(ask.Notes, "the sandbox's clock runs while it waits, so a client with a time-out may have given up")
+	}
 	id, err := d.ask(exchange, ask, d.expire())
 	if err == nil {
 		select {

@@ -94,7 +94,10 @@ func (r *Runner) Place(ctx context.Context, id string) (task.Placement, error) {
 		}
 		name, _ := os.Hostname() // the queue identifies the host; this is for people
 		isolation := driver.Isolation()
-		placement := task.Placement{Host: cmp.Or(name, r.home.Host()), Queue: r.Queue(), Epoch: 1, Isolation: isolation.Name, Warning: isolation.Warning}
+		placement := task.Placement{
+			Host: cmp.Or(name, r.home.Host()), Queue: r.Queue(), Epoch: 1, Isolation: isolation.Name, Warning: isolation.Warning,
+			Snapshots: isolation.Snapshots, ParkAtOnce: isolation.Snapshots && !isolation.FreezeStopsClocks,
+		}
 		if placement.Warning != "" {
 			s.warn(placement.Warning)
 		}
@@ -107,7 +110,7 @@ func (s *session) driver(ctx context.Context) (sandbox.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.runner.sandboxes.Driver(ctx, cfg, env)
+	return s.runner.sandboxes.Driver(ctx, cfg, env, s.file.Isolation)
 }
 
 // Mint gets a lease on each credential that the task holds while it runs.
@@ -196,18 +199,19 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 		return err
 	}
 	base, limits := s.base(), s.file.Limits
-	s.stage("boot", fmt.Sprintf("Boot the sandbox: %s, %s, %d MiB, at %.12s", isolation, count(limits.CPUs, "CPU"), limits.Memory>>20, base.Commit))
+	s.stage("boot", fmt.Sprintf("Boot the sandbox: %s, %s, %s, at %.12s", isolation, count(limits.CPUs, "CPU"), size(limits.Memory), base.Commit))
 	if err := s.book.recordSandbox(journal.SandboxBoot); err != nil {
 		return err
 	}
 	s.disconnect()
-	if err := driver.Start(ctx, s.sandboxDir(), sandbox.Spec{CPUs: limits.CPUs, Memory: limits.Memory, Disk: limits.Disk}); err != nil {
+	spec := sandbox.Spec{CPUs: limits.CPUs, Memory: limits.Memory, Disk: limits.Disk, Processes: limits.Processes, Hostname: "sluice-" + s.store.ID()}
+	if err := driver.Start(ctx, s.sandboxDir(), spec); err != nil {
 		return err
 	}
 	if err := s.wake(ctx, nil); err != nil {
 		return err
 	}
-	err = s.link.Prepare(ctx, wire.Prepare{Hostname: "sluice-" + s.store.ID()}, func(w io.Writer) error {
+	err = s.link.Prepare(ctx, wire.Prepare{Hostname: spec.Hostname, Memory: spec.Memory, Processes: spec.Processes}, func(w io.Writer) error {
 		return gitError(mirror.Export(ctx, git.Base{Commit: base.Commit, Branch: base.Branch, Dirty: base.Dirty}, c.origin(), w))
 	})
 	if err != nil {

@@ -108,7 +108,7 @@ func (c *setting) description(p progress) string {
 	}
 	isolation := code(p.placement.Isolation)
 	if p.placement.Warning != "" {
-		isolation += ", which is no security boundary"
+		isolation += " (" + code(p.placement.Warning) + ")"
 	}
 	approved, refused := c.book.tally()
 	head := c.book.head()

@@ -26,8 +26,9 @@ const idleTime = 5 * time.Second
 
 // Sandboxes is the host's means of isolation.
 type Sandboxes interface {
-	// Driver returns the driver that a configuration and environment select.
-	Driver(ctx context.Context, cfg *config.Config, env config.Env) (sandbox.Driver, error)
+	// Driver returns the driver that a configuration and environment select, for a
+	// task that asks for at least some isolation.
+	Driver(ctx context.Context, cfg *config.Config, env config.Env, least task.Level) (sandbox.Driver, error)
 	// At returns the sandbox in a folder, whichever driver made it.
 	At(dir string) sandbox.Sandbox
 }
@@ -36,6 +37,7 @@ type Sandboxes interface {
 type Runner struct {
 	home      *store.Home
 	sandboxes Sandboxes
+	lobby     *lobby
 
 	mu        sync.Mutex
 	sessions  map[string]*session
@@ -44,7 +46,7 @@ type Runner struct {
 
 // New returns a runner on a state folder, which no other runner may use.
 func New(home *store.Home, sandboxes Sandboxes) *Runner {
-	return &Runner{home: home, sandboxes: sandboxes, sessions: map[string]*session{}}
+	return &Runner{home: home, sandboxes: sandboxes, lobby: &lobby{home: home}, sessions: map[string]*session{}}
 }
 
 // Queue is the task queue that reaches this host alone.

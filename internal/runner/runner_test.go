@@ -21,10 +21,10 @@ import (
 // runner refuses, so none may get as far as a sandbox.
 type noSandboxes struct{ t *testing.T }
 
-func (h noSandboxes) Driver(context.Context, *config.Config, config.Env) (sandbox.Driver, error) {
+func (h noSandboxes) Driver(context.Context, *config.Config, config.Env, task.Level) (sandbox.Driver, error) {
 	return h, nil
 }
-func (noSandboxes) At(dir string) sandbox.Sandbox { return qemu.At(dir) }
+func (noSandboxes) At(dir string) sandbox.Sandbox { return qemu.At(dir, sandbox.Tools{}) }
 func (noSandboxes) Isolation() sandbox.Isolation  { return sandbox.Isolation{Name: "none"} }
 
 func (h noSandboxes) Start(context.Context, string, sandbox.Spec) error {

@@ -21,6 +21,10 @@ const (
 	drainTime = 5 * time.Second
 	// answerTime is how long a guest gets for what takes it milliseconds.
 	answerTime = time.Minute
+	// holdTime is how long a guest gets to stop its steps before it is frozen anyway.
+	holdTime = time.Second
+
+	spoolDir = "spool"
 )
 
 var errSilent = task.Permanent(errors.New("the sandbox stopped answering"))
@@ -46,13 +50,14 @@ func (s *session) wake(ctx context.Context, rules *gate.Rules) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTime, errSilent)
 	defer cancel()
-	err := s.box.Thaw(ctx)
+	err := s.box().Thaw(ctx)
 	if err == nil && s.link == nil {
 		err = s.connect(ctx, rules)
 	}
 	if err == nil {
 		err = s.link.Sync(ctx)
 	}
+	s.running = err == nil
 	return s.explain(ctx, err)
 }
 
@@ -66,7 +71,7 @@ func ended(link *wire.Link) bool {
 }
 
 func (s *session) connect(ctx context.Context, rules *gate.Rules) error {
-	conn, err := s.box.Connect(ctx)
+	conn, err := s.box().Connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,7 +80,7 @@ func (s *session) connect(ctx context.Context, rules *gate.Rules) error {
 		return err
 	}
 	options := gate.Options{
-		Spool: s.store.LivePath("spool"), Blobs: s.store, Record: s.book.record, Refused: s.refused,
+		Spool: s.store.LivePath(spoolDir), Blobs: s.store, Record: s.book.record, Refused: s.refused,
 		Desk: desk{s.book, func() time.Duration { return time.Duration(s.expire.Load()) }},
 	}
 	if s.gate, err = gate.New(options, link, rules); err != nil {
@@ -115,7 +120,7 @@ func (s *session) explain(ctx context.Context, err error) error {
 	case errors.As(err, &failure):
 		text := inert(string(failure))
 		if strings.Contains(text, syscall.ENOSPC.Error()) {
-			text += "; raise limits.disk"
+			text += "; " + s.over(wire.LimitDisk).Error()
 		}
 		return task.Permanent(errors.New("in the sandbox: " + text))
 	case ctx.Err() != nil:
@@ -124,34 +129,68 @@ func (s *session) explain(ctx context.Context, err error) error {
 		return err
 	}
 	// Freezing settles whether it is dying, and stops a guest that has gone wrong.
-	if s.box.Freeze(ctx) != nil && s.box.Phase() == sandbox.Gone {
+	s.running = false
+	if _ = s.box().Freeze(ctx); s.gone() {
 		return s.died()
 	}
 	return task.Permanent(fmt.Errorf("the sandbox broke its channel to the host: %w", err))
 }
 
+// gone gives a sandbox that is dying a moment to do so.
+func (s *session) gone() bool {
+	for range 20 {
+		if s.box().Phase() == sandbox.Gone {
+			return true
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return false
+}
+
 func (s *session) died() error {
-	return task.Permanent(errors.New("the sandbox died: " + s.box.Cause()))
+	if limit := s.over(string(s.box().Exceeded())); limit != nil {
+		return task.Permanent(errors.New("the sandbox died: " + limit.Error()))
+	}
+	return task.Permanent(errors.New("the sandbox died: " + s.box().Cause()))
 }
 
 func (s *session) freeze(ctx context.Context) error {
-	if s.box.Phase() != sandbox.Live {
+	if s.box().Phase() != sandbox.Live {
 		return nil
 	}
 	// Clients' time-outs are running, so this does not wait for the journal.
-	if err := s.box.Freeze(ctx); err != nil {
-		if s.box.Phase() == sandbox.Gone {
-			return s.died()
-		}
+	if err := s.still(ctx); err != nil {
 		return err
 	}
 	return s.book.recordSandbox(journal.SandboxFreeze)
+}
+
+// still freezes the sandbox. The guest first stops its steps, so that it can set
+// its clock before they go on. If it will not, only its own clock suffers.
+func (s *session) still(ctx context.Context) error {
+	if s.running && s.link != nil {
+		brief, cancel := context.WithTimeout(ctx, holdTime)
+		_ = s.link.Hold(brief)
+		cancel()
+	}
+	s.running = false
+	err := s.box().Freeze(ctx)
+	if err != nil && s.box().Phase() == sandbox.Gone {
+		return s.died()
+	}
+	return err
 }
 
 // Park saves the sandbox and ends its process (P8).
 func (r *Runner) Park(ctx context.Context, ref task.Ref) (task.Parking, error) {
 	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Parking, error) {
 		err := s.park(ctx)
+		if err == nil && s.diskUse() > s.file.Limits.Disk {
+			err = task.Permanent(fmt.Errorf("with its snapshot it takes %s, so %s", size(s.diskUse()), s.over(wire.LimitDisk).Error()))
+		}
+		if err == nil && s.book.progress().placement.Snapshots {
+			r.lobby.leave(s.store)
+		}
 		parking := task.Parking{Reset: s.resets, Journal: s.book.head()}
 		if err == nil {
 			s.resets = 0
@@ -161,27 +200,31 @@ func (r *Runner) Park(ctx context.Context, ref task.Ref) (task.Parking, error) {
 }
 
 func (s *session) park(ctx context.Context) error {
-	switch s.box.Phase() {
+	switch s.box().Phase() {
 	case sandbox.Gone:
 		return s.died()
 	case sandbox.Parked:
-		return s.box.Park(ctx) // finishes what a crash interrupted
+		return s.box().Park(ctx) // finishes what a crash interrupted
 	case sandbox.Live:
 	}
-	s.stage("park", "Park: save the sandbox and stop it")
-	if err := s.box.Freeze(ctx); err != nil {
+	s.stage("park", "Park the sandbox")
+	if err := s.still(ctx); err != nil {
 		return err
 	}
 	if err := s.book.recordSandbox(journal.SandboxPark); err != nil {
 		return err
 	}
-	if err := s.drain(); err != nil {
-		return err
+	// Side by side, because under some drivers the guest's clock runs until it is saved.
+	if s.link != nil {
+		_ = s.link.Close() // never fails
 	}
+	parked := make(chan error, 1)
+	go func() { parked <- s.box().Park(ctx) }()
+	err := errors.Join(s.drain(), <-parked)
 	if s.resets > 0 {
 		s.warn(count(s.resets, "other request") + " could not finish before the pause, and will fail")
 	}
-	return s.box.Park(ctx)
+	return err
 }
 
 // Restore brings a parked sandbox back, still frozen.
@@ -193,7 +236,7 @@ func (r *Runner) Restore(ctx context.Context, ref task.Ref) (task.Recorded, erro
 }
 
 func (s *session) restore(ctx context.Context) error {
-	switch s.box.Phase() {
+	switch s.box().Phase() {
 	case sandbox.Gone:
 		return s.died()
 	case sandbox.Live:
@@ -204,5 +247,5 @@ func (s *session) restore(ctx context.Context) error {
 	if err := s.book.recordSandbox(journal.SandboxRestore); err != nil {
 		return err
 	}
-	return s.box.Restore(ctx)
+	return s.box().Restore(ctx)
 }

@@ -23,7 +23,6 @@ type session struct {
 	runner *Runner
 	store  *store.Task
 	log    *store.Log
-	box    sandbox.Sandbox
 	book   *book
 	leases func() (*lease.Keeper, error)
 
@@ -44,6 +43,8 @@ type session struct {
 	file   *taskfile.File
 	link   *wire.Link
 	gate   *gate.Gate
+	// running says that the sandbox was thawed, on this link, and not frozen since.
+	running bool
 	// resets counts the requests that were reset since that was last reported.
 	resets int
 	// printed is the size of each step's output in the first logRead bytes of the log.
@@ -53,13 +54,14 @@ type session struct {
 
 func newSession(r *Runner, t *store.Task) *session {
 	s := &session{runner: r, store: t, log: t.Log(), turn: make(chan struct{}, 1), printed: map[string]int64{}}
-	s.box = r.sandboxes.At(s.sandboxDir())
 	s.book = newBook(t)
 	s.leases = sync.OnceValues(func() (*lease.Keeper, error) { return lease.Open(t, s.book.record, revokeGrant) })
 	return s
 }
 
 func (s *session) sandboxDir() string { return s.store.LivePath("sandbox") }
+
+func (s *session) box() sandbox.Sandbox { return s.runner.sandboxes.At(s.sandboxDir()) }
 
 func (s *session) close() { s.book.close() }
 

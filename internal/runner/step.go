@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,16 +15,11 @@ import (
 )
 
 const (
-	// maxOutput bounds what a task's steps print, in all.
-	maxOutput = 256 << 20
 	// askWindow lets requests that were made together be asked about together.
 	askWindow = 30 * time.Millisecond
+	// watchInterval is how often a running sandbox is looked at from outside.
+	watchInterval = 500 * time.Millisecond
 )
-
-// overLimit ends a step that has used up something.
-type overLimit string
-
-func (e overLimit) Error() string { return string(e) }
 
 // RunStep runs a step, or goes on with it, until it ends or a request needs
 // approval. When stop is closed it freezes the sandbox and returns early.
@@ -94,13 +90,32 @@ func (s *session) runStep(ctx context.Context, number int, stop <-chan struct{})
 	if errors.Is(err, errPaused) {
 		return nil
 	}
-	if limit := new(overLimit); errors.As(err, limit) {
-		return s.endStep(ctx, journal.Record{Step: step.Name, Reason: limit.Error()})
+	record := journal.Record{Step: step.Name}
+	if err == nil {
+		record.ExitCode, record.Reason = &exit.Code, failure(exit)
+		err = cmp.Or(s.exceeded(), s.over(exit.Limit))
+	}
+	if limit, ok := errors.AsType[overLimit](err); ok {
+		record.Reason, err = limit.Error(), nil
+		s.halt(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return s.endStep(ctx, journal.Record{Step: step.Name, ExitCode: &exit.Code, Reason: failure(exit)})
+	if record.Reason != "" {
+		s.warn(record.Reason)
+	}
+	return s.endStep(ctx, record)
+}
+
+// halt ends the steps' processes, so that the work so far can be collected. If
+// the guest will not, destroying the sandbox does.
+func (s *session) halt(ctx context.Context) {
+	if s.link != nil {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		_ = s.link.Kill(ctx)
+	}
 }
 
 var errPaused = errors.New("the step is paused")
@@ -109,26 +124,14 @@ var errPaused = errors.New("the step is paused")
 func (s *session) execute(ctx context.Context, c *setting, number int, out *output, stop <-chan struct{}) (wire.Exit, error) {
 	running, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	p, limit := s.book.progress(), s.file.Limits.Time
-	p.stopClock(time.Now())
-	deadline := time.NewTimer(limit - p.used)
-	defer deadline.Stop()
-
 	// A request can be held as soon as the guest runs, so the watch starts first.
 	watched := make(chan error, 1)
 	woken := make(chan struct{})
 	go func() {
-		var cause error
-		select {
-		case <-running.Done():
+		cause := s.watch(running, stop)
+		if cause == nil {
 			watched <- nil
 			return
-		case <-deadline.C:
-			cause = overLimit(fmt.Sprintf("the task reached its time limit of %s; raise limits.time", limit))
-		case <-s.book.asked:
-			cause = errPaused
-		case <-stop:
-			cause = errPaused
 		}
 		<-woken
 		if errors.Is(cause, errPaused) {
@@ -158,6 +161,31 @@ func (s *session) execute(ctx context.Context, c *setting, number int, out *outp
 	return exit, s.explain(ctx, err)
 }
 
+// watch returns why the step must not run on, or nil when ctx ends.
+func (s *session) watch(ctx context.Context, stop <-chan struct{}) error {
+	p := s.book.progress()
+	p.stopClock(time.Now())
+	deadline, ticks := time.NewTimer(s.file.Limits.Time-p.used), time.NewTicker(watchInterval)
+	defer deadline.Stop()
+	defer ticks.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-deadline.C:
+			return s.over(limitTime)
+		case <-s.book.asked:
+			return errPaused
+		case <-stop:
+			return errPaused
+		case <-ticks.C:
+			if err := s.exceeded(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
 func (s *session) environment(number int) []string {
 	step := s.file.Steps[number]
 	values := map[string]string{"SLUICE_TASK": s.store.ID(), "SLUICE_STEP": step.Name}
@@ -180,14 +208,10 @@ func failure(exit wire.Exit) string {
 	if exit.Code == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("it exited with status %d", exit.Code)
 	if exit.Signal != "" {
-		text = fmt.Sprintf("it was ended by %.20s", inert(exit.Signal))
+		return fmt.Sprintf("it was ended by %.20s", inert(exit.Signal))
 	}
-	if exit.DiskFull {
-		text += ", and the sandbox's disk is full; raise limits.disk"
-	}
-	return text
+	return fmt.Sprintf("it exited with status %d", exit.Code)
 }
 
 // endStep closes the gate, and records the exit with the paths that changed.
@@ -232,8 +256,8 @@ func (s *session) output(step string) (*output, error) {
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	if o.total += int64(len(p)); o.total > maxOutput {
-		return 0, overLimit(fmt.Sprintf("the task reached its output limit of %d MiB", maxOutput>>20))
+	if o.total += int64(len(p)); o.total > o.session.file.Limits.Output {
+		return 0, o.session.over(limitOutput)
 	}
 	if err := o.session.log.Append(task.Event{Kind: task.EventOutput, Step: o.step, Data: p}); err != nil {
 		return 0, task.Permanent(fmt.Errorf("store the step's output: %w", err))

@@ -34,12 +34,13 @@ func unlessEnded[T any](result T, err error) (T, error) {
 
 func (s *session) destroy() error {
 	s.disconnect()
+	defer s.runner.lobby.leave(s.store)
 	if _, err := os.Stat(s.sandboxDir()); err != nil {
-		return s.box.Destroy()
+		return s.box().Destroy()
 	}
 	s.stage("destroy", "Destroy the sandbox")
 	unrecorded := s.book.recordSandbox(journal.SandboxDestroy)
-	if err := s.box.Destroy(); err != nil {
+	if err := s.box().Destroy(); err != nil {
 		return err
 	}
 	if unrecorded != nil {
@@ -164,7 +165,7 @@ func (r *Runner) Suspend(ctx context.Context) error {
 			_, failures[i] = unlessEnded(exclusively(ctx, r, t.ID(), func(ctx context.Context, s *session) (task.Leases, error) {
 				defer s.resting.Store(true)
 				var unparked error
-				if s.box.Phase() == sandbox.Live {
+				if s.box().Phase() == sandbox.Live {
 					unparked = s.park(ctx)
 				}
 				leases, err := s.revoke(ctx)

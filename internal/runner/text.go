@@ -76,3 +76,14 @@ func code(text string) string {
 	}
 	return fence + inert(text) + fence
 }
+
+// size writes bytes as a task file would, rounded down to a tenth.
+func size(bytes int64) string {
+	unit, name := int64(1<<10), "KiB"
+	for _, larger := range []string{"MiB", "GiB", "TiB"} {
+		if bytes >= unit<<10 {
+			unit, name = unit<<10, larger
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%d.%d", bytes/unit, bytes%unit*10/unit), ".0") + name
+}

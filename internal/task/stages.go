@@ -10,6 +10,8 @@ import (
 const (
 	ActivityPlan    = "Plan"
 	ActivityPlace   = "Place"
+	ActivityAdmit   = "Admit"
+	ActivityQueue   = "WaitForRoom"
 	ActivityMint    = "Mint"
 	ActivityFetch   = "Fetch"
 	ActivityBoot    = "Boot"
@@ -67,8 +69,22 @@ type Placement struct {
 	Queue     string `json:"queue"`
 	Epoch     int    `json:"epoch"`
 	Isolation string `json:"isolation"`
-	// Warning is set when the isolation is no security boundary.
+	// Warning says how the isolation falls short, if it does.
 	Warning string `json:"warning,omitempty"`
+	// Snapshots says that a parked sandbox leaves its room to others.
+	Snapshots bool `json:"snapshots,omitempty"`
+	// ParkAtOnce says that only parking stops the guest's clocks.
+	ParkAtOnce bool `json:"park_at_once,omitempty"`
+}
+
+// Lobby returns the task queue on which tasks wait for room on the host that
+// has queue. It is apart, so that they take no slot from tasks that run.
+func Lobby(queue string) string { return queue + "-lobby" }
+
+// Admission is the outcome of asking for room.
+type Admission struct {
+	// Waiting says why there is none yet.
+	Waiting string `json:"waiting,omitempty"`
 }
 
 // Leases is the outcome of minting or revoking.

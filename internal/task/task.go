@@ -121,6 +121,8 @@ type State struct {
 	Requester string `json:"requester"`
 	Status    Status `json:"status"`
 	Parked    bool   `json:"parked"`
+	// Queued says why the task waits for room on its host.
+	Queued string `json:"queued,omitempty"`
 	// Step is the step that is running, or that failed.
 	Step      string    `json:"step,omitempty"`
 	Isolation string    `json:"isolation"`

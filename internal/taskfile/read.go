@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/yamlfile"
 	"github.com/sluice-run/sluice/internal/yamlfile/schema"
 )
@@ -33,9 +34,10 @@ func (f *File) read(root yamlfile.Node) {
 				f.Scope = *scope
 			}
 		},
-		"approve": f.readApprove,
-		"limits":  f.Limits.read,
-		"publish": f.Publish.read,
+		"approve":   f.readApprove,
+		"isolation": func(n yamlfile.Node) { f.Isolation = task.Level(n.Choice(task.Levels()...)) },
+		"limits":    f.Limits.read,
+		"publish":   f.Publish.read,
 	}, "on", "image", "setup", "services", "mode")
 	if !keys["steps"] && (root.IsMap() || root.IsEmpty()) {
 		root.Failf(noSteps)
@@ -92,11 +94,13 @@ func (f *File) readApprove(n yamlfile.Node) {
 func (l *Limits) read(n yamlfile.Node) {
 	wholeMiB := func(size int64) int64 { return (size + mib - 1) / mib * mib }
 	n.Fields(yamlfile.Fields{
-		"cpus":   func(n yamlfile.Node) { l.CPUs = int(n.Int(1, 128)) },
-		"memory": func(n yamlfile.Node) { l.Memory = wholeMiB(n.Size(256*mib, tib)) },
-		"disk":   func(n yamlfile.Node) { l.Disk = wholeMiB(n.Size(64*mib, 4*tib)) },
-		"time":   func(n yamlfile.Node) { l.Time = n.Duration(time.Second, 30*24*time.Hour) },
-	}, "processes", "cost")
+		"cpus":      func(n yamlfile.Node) { l.CPUs = int(n.Int(1, 128)) },
+		"memory":    func(n yamlfile.Node) { l.Memory = wholeMiB(n.Size(256*mib, tib)) },
+		"disk":      func(n yamlfile.Node) { l.Disk = wholeMiB(n.Size(64*mib, 4*tib)) },
+		"time":      func(n yamlfile.Node) { l.Time = n.Duration(time.Second, 30*24*time.Hour) },
+		"processes": func(n yamlfile.Node) { l.Processes = int(n.Int(16, 32768)) },
+		"output":    func(n yamlfile.Node) { l.Output = n.Size(kib, 16*gib) },
+	}, "cost")
 }
 
 func (p *Publish) read(n yamlfile.Node) {

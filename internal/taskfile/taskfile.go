@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/yamlfile"
 	"github.com/sluice-run/sluice/policy"
 )
@@ -16,8 +17,10 @@ type File struct {
 	Credentials                  []string
 	Scope                        policy.Scope
 	ApproveStart, ApprovePublish bool
-	Limits                       Limits
-	Publish                      Publish
+	// Isolation is the least that the task will run under, or empty.
+	Isolation task.Level
+	Limits    Limits
+	Publish   Publish
 }
 
 // Step is one script of a task.
@@ -37,7 +40,11 @@ type Limits struct {
 	CPUs int
 	// Memory and Disk are in bytes, rounded up to whole MiB.
 	Memory, Disk int64
-	Time         time.Duration
+	// Processes counts threads too.
+	Processes int
+	// Output is what all steps may print, in bytes.
+	Output int64
+	Time   time.Duration
 }
 
 // Publish describes the commit and the pull request. Title and Body may be empty.
@@ -53,7 +60,7 @@ func Read(path string) ([]byte, error) { return yamlfile.Read(path) }
 // Parse checks a task file. Its error is a yamlfile.Errors, which shows filename.
 func Parse(filename string, data []byte) (*File, error) {
 	f := &File{
-		Limits:  Limits{CPUs: 2, Memory: 2 * gib, Disk: 10 * gib, Time: 30 * time.Minute},
+		Limits:  Limits{CPUs: 2, Memory: 2 * gib, Disk: 10 * gib, Processes: 1024, Output: 256 * mib, Time: 30 * time.Minute},
 		Publish: Publish{Draft: true},
 	}
 	if err := yamlfile.Decode(filename, data, f.read); err != nil {

@@ -38,7 +38,14 @@ func awaitDone(stream *Stream) error {
 	return err
 }
 
-// Sync sets the guest's wall clock and reseeds its random generator.
+// Hold stops the steps' processes, so that none runs between a thaw and Sync.
+func (l *Link) Hold(ctx context.Context) error { return l.call(ctx, Call{Hold: &Done{}}, awaitDone) }
+
+// Kill ends the steps' processes.
+func (l *Link) Kill(ctx context.Context) error { return l.call(ctx, Call{Kill: &Done{}}, awaitDone) }
+
+// Sync sets the guest's wall clock, reseeds its random generator, and then lets
+// its steps go on.
 func (l *Link) Sync(ctx context.Context) error {
 	seed := make([]byte, 32)
 	_, _ = rand.Read(seed) // never fails

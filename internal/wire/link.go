@@ -58,7 +58,7 @@ const (
 
 // Dial is the host's side of the handshake. The Link owns conn, which is closed
 // on failure.
-func Dial(ctx context.Context, conn net.Conn) (*Link, error) {
+func Dial(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stop()
 	nonce := make([]byte, nonceSize)

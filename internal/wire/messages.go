@@ -20,6 +20,10 @@ func (Trailer) limit() int  { return maxMessage }
 type Call struct {
 	// Sync is answered with Done.
 	Sync *Sync `json:"sync,omitempty"`
+	// Hold stops every step's processes until the next Sync, and Kill ends them.
+	// Both are answered with Done.
+	Hold *Done `json:"hold,omitempty"`
+	Kill *Done `json:"kill,omitempty"`
 	// Prepare is followed by a body, the workspace as a file stream, and is
 	// answered with Done.
 	Prepare *Prepare `json:"prepare,omitempty"`
@@ -39,6 +43,9 @@ type Sync struct {
 // Prepare turns a copy of the template into one task's sandbox.
 type Prepare struct {
 	Hostname string `json:"hostname"`
+	// Memory, in bytes, and Processes are the steps' limits.
+	Memory    int64 `json:"memory"`
+	Processes int   `json:"processes"`
 }
 
 // Exec starts a step, or attaches to it if the guest has seen its number.
@@ -64,10 +71,18 @@ type Done struct{}
 // Exit is how a step ended, by the guest's word.
 type Exit struct {
 	// Code is 128 plus the signal's number if Signal is set.
-	Code     int    `json:"code"`
-	Signal   string `json:"signal,omitempty"`
-	DiskFull bool   `json:"disk_full,omitempty"`
+	Code   int    `json:"code"`
+	Signal string `json:"signal,omitempty"`
+	// Limit is one that the step ran into.
+	Limit string `json:"limit,omitempty"`
 }
+
+// The limits that a guest reports, by their names in a task file.
+const (
+	LimitMemory    = "memory"
+	LimitProcesses = "processes"
+	LimitDisk      = "disk"
+)
 
 // Request opens every stream that the guest starts. Unless Again is set, the
 // request's body follows at once. The gate answers with Reply, a body and
@@ -83,8 +98,8 @@ type Request struct {
 
 	Method string `json:"method"`
 	TLS    bool   `json:"tls,omitempty"`
-	// Dialed is the name or address that the client connected to, with Port.
-	Dialed string `json:"dialed"`
+	// Dialled is the name or address that the client connected to, with Port.
+	Dialled string `json:"dialled"`
 	Port   int    `json:"port"`
 	SNI    string `json:"sni,omitempty"`
 	Host   string `json:"host"`

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
 	"golang.org/x/sys/unix"
@@ -101,7 +102,7 @@ func (b *build) bootstrap(ctx context.Context, source Source) error {
 	return nil
 }
 
-// convert splits the bootstrapped tree into the kernel and the image.
+// convert splits the bootstrapped tree into the kernel, and the image in both its forms.
 func (b *build) convert() error {
 	root, err := os.Open(b.path("root.tar"))
 	if err != nil {
@@ -134,10 +135,15 @@ func (b *build) convert() error {
 }
 
 func (b *build) split(from *tar.Reader, to *tar.Writer) error {
+	unpacked, err := newTree(b.path("tree"))
+	if err != nil {
+		return err
+	}
+	defer unpacked.root.Close()
 	for {
 		header, err := from.Next()
 		if errors.Is(err, io.EOF) {
-			return to.Close()
+			return errors.Join(unpacked.finish(), to.Close())
 		}
 		if err != nil {
 			return err
@@ -145,11 +151,11 @@ func (b *build) split(from *tar.Reader, to *tar.Writer) error {
 		name := path.Clean(header.Name)
 		switch {
 		case strings.HasPrefix(name, kernelPrefix):
-			err = b.keepKernelFile(path.Base(name), from)
+			err = b.keepKernelFile(path.Base(name), header.ModTime, from)
 		case name == "etc/resolv.conf" || name == "etc/hostname": // copies of the host's
 		default:
 			if err = to.WriteHeader(header); err == nil {
-				_, err = io.Copy(to, from)
+				err = unpacked.add(header, io.TeeReader(from, to))
 			}
 		}
 		if err != nil {
@@ -158,7 +164,7 @@ func (b *build) split(from *tar.Reader, to *tar.Writer) error {
 	}
 }
 
-func (b *build) keepKernelFile(name string, content io.Reader) error {
+func (b *build) keepKernelFile(name string, built time.Time, content io.Reader) error {
 	version, isKernel := strings.CutPrefix(name, "vmlinuz-")
 	wanted := strings.Contains(name, "virtio") || strings.Contains(name, "vsock") || name == "overlay.ko"
 	if !isKernel && (!wanted || !strings.HasSuffix(name, ".ko")) {
@@ -176,6 +182,7 @@ func (b *build) keepKernelFile(name string, content io.Reader) error {
 	}
 	sum := sha256.Sum256(data)
 	b.result.Kernel, b.result.KernelVersion = hex.EncodeToString(sum[:]), upstreamVersion(data, version)
+	b.result.KernelBuilt = built.UTC()
 	return store.WriteFile(b.path("kernel", "vmlinux"), data)
 }
 
@@ -197,6 +204,10 @@ func (b *build) commit() error {
 		return errors.New("the kernel package holds no kernel")
 	}
 	if err := os.Rename(b.path("kernel"), kernelDir(b.cache, b.result.Kernel)); err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	unix.Sync() // the tree is too many files to sync one by one
+	if err := os.Rename(b.path("tree"), treeDir(b.cache, b.result.Image)); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	if err := os.Rename(b.path("image"), imagePath(b.cache, b.result.Image)); err != nil {

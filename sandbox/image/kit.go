@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/sluice-run/sluice/internal/store"
 )
@@ -26,20 +27,25 @@ type Kit struct {
 	// Kernel is the path of an uncompressed kernel, whose modules lie beside it.
 	Kernel        string
 	KernelVersion string
+	KernelBuilt   time.Time
 	// Image is the path of an ext4 filesystem, and ImageDigest its SHA-256.
 	Image       string
 	ImageDigest string
+	// Tree is the path of a folder with the same files.
+	Tree string
 }
 
 // installed is the kit file. It has no paths, so that a cache can be moved.
 type installed struct {
-	Format        int    `json:"format"`
-	Kernel        string `json:"kernel"`
-	KernelVersion string `json:"kernel_version"`
-	Image         string `json:"image"`
+	Format        int       `json:"format"`
+	Kernel        string    `json:"kernel"`
+	KernelVersion string    `json:"kernel_version"`
+	KernelBuilt   time.Time `json:"kernel_built"`
+	Image         string    `json:"image"`
 }
 
 func kernelDir(cache, digest string) string { return filepath.Join(cache, "kernels", digest) }
+func treeDir(cache, digest string) string   { return filepath.Join(cache, "images", digest) }
 func imagePath(cache, digest string) string { return filepath.Join(cache, "images", digest+".ext4") }
 
 // Load returns the kit in a cache folder.
@@ -57,10 +63,12 @@ func Load(cache string) (Kit, error) {
 	kit := Kit{
 		Kernel:        filepath.Join(kernelDir(cache, file.Kernel), "vmlinux"),
 		KernelVersion: file.KernelVersion,
+		KernelBuilt:   file.KernelBuilt,
 		Image:         imagePath(cache, file.Image),
+		Tree:          treeDir(cache, file.Image),
 		ImageDigest:   "sha256:" + file.Image,
 	}
-	for _, path := range []string{kit.Kernel, kit.Image} {
+	for _, path := range []string{kit.Kernel, kit.Image, kit.Tree} {
 		if _, err := os.Stat(path); err != nil {
 			return Kit{}, fmt.Errorf("%w: %w", err, ErrNotInstalled)
 		}

@@ -7,67 +7,48 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/sandbox/internal/microvm"
 )
 
-// manifestFormat is the version of a VM's folder.
-const manifestFormat = 1
-
-// The files in a VM's folder. QEMU runs there and gets these relative names.
+// The sockets in a VM's folder. QEMU inherits them as descriptors 3 and 4.
 const (
-	manifestFile = "manifest.json"
-	memoryFile   = "memory"
-	diskFile     = "disk"
-	// devicesFile is the rest of a snapshot. While it exists, the VM is parked.
-	devicesFile   = "devices"
 	channelSocket = "channel"
 	monitorSocket = "monitor"
-	consoleFile   = "console"
-	initramfsFile = "initramfs"
 )
 
-// manifest is all that a VM depends on. It is written once, so a VM is always
-// restored with the very machine that it was saved from.
-type manifest struct {
-	Format  int    `json:"format"`
-	Channel int    `json:"channel"`
-	Program string `json:"program"`
-	Version string `json:"version"`
-	Kernel  string `json:"kernel"`
-	Image   string `json:"image"`
-	// Machine is QEMU's command line, less what differs between a boot and a restore.
-	Machine []string `json:"machine"`
-}
-
 // machine describes a VM with two disks, one serial port and no network device.
-func machine(kvm bool, kernel, image string, cpus int, memory int64) []string {
+func machine(m microvm.Manifest) []string {
 	// Five-level paging only slows the emulator down.
 	accel, cpu := "tcg,tb-size=256", "max,la57=off"
-	if kvm {
+	if m.KVM {
 		accel, cpu = "kvm", "host"
 	}
 	return []string{
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none",
 		"-machine", "microvm,memory-backend=memory", "-accel", accel, "-cpu", cpu,
-		"-smp", strconv.Itoa(cpus), "-m", fmt.Sprintf("%dM", memory>>20), "-rtc", "clock=vm",
+		"-smp", strconv.Itoa(m.CPUs), "-m", fmt.Sprintf("%dM", m.Memory>>20), "-rtc", "clock=vm",
 		// Memory in a shared file is what makes saving and restoring take milliseconds.
-		"-object", fmt.Sprintf("memory-backend-file,id=memory,mem-path=%s,size=%dM,share=on", memoryFile, memory>>20),
-		"-kernel", kernel,
+		"-object", fmt.Sprintf("memory-backend-file,id=memory,mem-path=%s,size=%dM,share=on", microvm.MemoryFile, m.Memory>>20),
+		"-kernel", m.Kernel,
 		"-global", "virtio-mmio.force-legacy=false",
-		"-drive", "id=image,if=none,format=raw,readonly=on,file.locking=off,file.filename=" + strings.ReplaceAll(image, ",", ",,"),
+		"-drive", "id=image,if=none,format=raw,readonly=on,file.locking=off,file.filename=" + strings.ReplaceAll(m.Image, ",", ",,"),
 		"-device", "virtio-blk-device,drive=image",
 		// By default a full host disk would pause the VM without a word.
-		"-drive", "id=scratch,if=none,format=raw,cache=unsafe,discard=unmap,werror=report,file.filename=" + diskFile,
+		"-drive", "id=scratch,if=none,format=raw,cache=unsafe,discard=unmap,werror=report,file.filename=" + microvm.DiskFile,
 		"-device", "virtio-blk-device,drive=scratch",
-		"-chardev", "socket,id=channel,server=on,wait=off,path=" + channelSocket,
+		"-chardev", "socket,id=channel,server=on,wait=off,fd=3",
 		"-device", "virtio-serial-device,max_ports=2",
 		"-device", "virtserialport,chardev=channel,nr=1",
-		"-qmp", "unix:" + monitorSocket + ",server=on,wait=off",
+		"-chardev", "socket,id=monitor,server=on,wait=off,fd=4", "-mon", "chardev=monitor,mode=control",
+		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	}
 }
 
-// commandLine is the guest kernel's.
+// commandLine is what the guest's kernel needs under QEMU.
 func commandLine(kvm bool) (string, error) {
-	const common = "console=ttyS0 quiet reboot=t panic=-1 rdinit=/init cryptomgr.notests"
+	const common = "reboot=t " + wire.ChannelVariable + "=" + wire.ChannelSerial
 	if kvm {
 		return common, nil
 	}

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -128,19 +130,53 @@ func Full(path string) bool {
 	return unix.Statfs(path, &st) == nil && st.Bavail*uint64(st.Bsize) < 8<<20
 }
 
-// Dial connects to a socket, however long its path is.
+// Dial connects to a socket, however long its path is. It does not follow a
+// symlink there, which a VMM might have planted.
 func Dial(ctx context.Context, path string) (*net.UnixConn, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(fd) //nolint:errcheck // nothing is buffered
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d", fd))
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.UnixConn), nil
+}
+
+// Listen returns a listening socket at a path of any length, for a child to inherit.
+func Listen(path string) (*os.File, error) {
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	var dialer net.Dialer
-	conn, err := dialer.DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	if err := os.RemoveAll(path); err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))})
 	if err != nil {
 		return nil, err
 	}
-	return conn.(*net.UnixConn), nil
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	return listener.File()
+}
+
+// Format makes a sparse file with an empty ext4 filesystem.
+func Format(ctx context.Context, mkfs, path string, size int64) error {
+	if err := Sparse(path, size); err != nil {
+		return err
+	}
+	// No journal: the disk never outlives the memory of the kernel that uses it.
+	out, err := exec.CommandContext(ctx, mkfs, "-q", "-F", "-m", "0", "-b", "4096", "-I", "256", "-i", "8192",
+		"-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0", path).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("format the sandbox's disk: %w: %s", err, out)
+	}
+	return nil
 }
 
 // Lock takes unix.LOCK_SH or unix.LOCK_EX on a file, until the result is closed.

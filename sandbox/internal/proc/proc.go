@@ -8,15 +8,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/sandbox/internal/cgroup"
+	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
 
 // Dir is the folder that a process runs in and is known by.
@@ -29,53 +29,25 @@ type identity struct {
 	Boot    string `json:"boot"`
 }
 
-func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
-
-// Start runs a program in the folder, with an empty environment.
-func (d Dir) Start(program string, args ...string) error {
-	if err := os.Remove(d.path("exit")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	output, err := os.Create(d.path("output"))
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	// The shell holds the program back until its identity is on disk. If we die
-	// before that, it reads the end of the pipe and exits, so none is ever lost.
-	const hold = `read -r _ && exec "$@" </dev/null`
-	cmd := exec.Command("/bin/sh", append([]string{"-c", hold, "sh", program}, args...)...) //nolint:noctx // it must outlive every context
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(d), []string{}, output, output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	release, err := cmd.StdinPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	id, err := identify(cmd.Process.Pid)
-	if err == nil {
-		err = store.WriteJSON(d.path("process.json"), id)
-	}
-	// Opened now, so that nothing is written into the folder while it is removed.
-	var exit *os.File
-	if err == nil {
-		exit, err = os.Create(d.path("exit"))
-	}
-	if err == nil {
-		_, err = release.Write([]byte("\n"))
-	}
-	err = errors.Join(err, release.Close())
-	go func() {
-		_ = cmd.Wait() // the state says the same
-		if exit != nil {
-			_, _ = exit.WriteString(cmd.ProcessState.String()) // only for Cause
-			_ = exit.Close()
-		}
-	}()
-	return err
+// record is the file by which a process is found again.
+type record struct {
+	identity
+	Group cgroup.Group `json:"cgroup,omitzero"`
 }
+
+const (
+	recordFile = "process.json"
+	// OutputFile gets what the process prints.
+	OutputFile = "output"
+)
+
+// Group returns the process's control group, which may be none.
+func (d Dir) Group() cgroup.Group {
+	r, _ := store.ReadJSON[record](d.path(recordFile)) // without one, there is no group
+	return r.Group
+}
+
+func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
 func identify(pid int) (identity, error) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -96,7 +68,7 @@ func identify(pid int) (identity, error) {
 
 // open returns a pidfd for the folder's process, or -1 if there is none.
 func (d Dir) open() (int, error) {
-	want, err := store.ReadJSON[identity](d.path("process.json"))
+	want, err := store.ReadJSON[record](d.path(recordFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return -1, nil
 	}
@@ -105,7 +77,7 @@ func (d Dir) open() (int, error) {
 	}
 	fd, openErr := unix.PidfdOpen(want.PID, 0)
 	have, err := identify(want.PID)
-	if err == nil && have == want && !errors.Is(openErr, unix.ESRCH) {
+	if err == nil && have == want.identity && !errors.Is(openErr, unix.ESRCH) {
 		return fd, os.NewSyscallError("pidfd_open", openErr)
 	}
 	if openErr == nil {
@@ -139,8 +111,15 @@ func (d Dir) Exits(patience time.Duration) bool {
 	return exited(fd, patience)
 }
 
-// Kill returns once the process is gone.
+// Kill returns once the process and its control group are gone.
 func (d Dir) Kill() error {
+	if err := d.kill(); err != nil {
+		return err
+	}
+	return d.Group().Remove()
+}
+
+func (d Dir) kill() error {
 	fd, err := d.open()
 	if fd < 0 {
 		return err
@@ -148,6 +127,10 @@ func (d Dir) Kill() error {
 	defer unix.Close(fd) //nolint:errcheck // nothing is buffered
 	if err := unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("kill the sandbox's process: %w", err)
+	}
+	// Under the first version of control groups, a frozen process cannot die.
+	if err := d.Group().Thaw(); err != nil {
+		return err
 	}
 	if !exited(fd, 30*time.Second) {
 		return errors.New("the sandbox's process was killed and is still there; the host's disk may be stuck")
@@ -158,12 +141,15 @@ func (d Dir) Kill() error {
 // Cause says how the process ended and what it printed last. The first is known
 // only if its parent was still there.
 func (d Dir) Cause() string {
+	if hostfs.Full(string(d)) {
+		return "the host's disk is full; free some room in " + filepath.Dir(string(d))
+	}
 	var exit []byte
 	for try := 0; len(exit) == 0 && try < 20; try++ {
 		time.Sleep(10 * time.Millisecond) // its parent is just learning of it
 		exit, _ = os.ReadFile(d.path("exit"))
 	}
-	parts := []string{string(exit), Tail(d.path("output"))}
+	parts := []string{string(exit), Tail(d.path(OutputFile))}
 	return strings.Trim(strings.Join(parts, ": "), ": ")
 }
 
@@ -181,4 +167,20 @@ func Tail(path string) string {
 	tail := make([]byte, min(info.Size(), 600))
 	n, _ := f.ReadAt(tail, info.Size()-int64(len(tail)))
 	return strings.Join(strings.Fields(string(tail[:n])), " ")
+}
+
+// Destroy ends the process and removes its folder.
+func (d Dir) Destroy() error {
+	if err := d.Kill(); err != nil {
+		return err
+	}
+	return os.RemoveAll(string(d))
+}
+
+// Reset leaves an empty folder.
+func (d Dir) Reset() error {
+	if err := d.Destroy(); err != nil {
+		return err
+	}
+	return os.MkdirAll(string(d), 0o700)
 }

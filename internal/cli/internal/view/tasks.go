@@ -26,6 +26,8 @@ func detail(t task.State) string {
 	switch {
 	case len(t.Approvals) > 0:
 		return t.Approvals[0].ID + ": " + t.Approvals[0].Action
+	case t.Queued != "":
+		return t.Queued
 	case t.Error != "":
 		line, _, _ := strings.Cut(t.Error, "\n")
 		return line
@@ -86,6 +88,7 @@ func (s *Screen) Outcome(t task.State) {
 }
 
 func (s *Screen) result(t task.State) {
+	s.Field("queued", t.Queued)
 	s.Field("cause", t.Error)
 	if t.Status != task.Succeeded {
 		s.Field("step", t.Step)

@@ -1,0 +1,56 @@
+package wire
+
+// What the host and the guest agree on beside the channel.
+
+// The user that steps run as, and where they start.
+const (
+	UserID    = 1000
+	UserName  = "sluice"
+	UserHome  = "/home/sluice"
+	Workspace = "/workspace"
+)
+
+// ChannelVariable, in the guest's environment, says what kind of sandbox it is in.
+const ChannelVariable = "SLUICE_CHANNEL"
+
+// The values of ChannelVariable.
+const (
+	// ChannelSerial is a VM with a virtio serial port.
+	ChannelSerial = "serial"
+	// ChannelVsock is a VM whose guest listens on VsockPort.
+	ChannelVsock = "vsock"
+	// ChannelPipes is a container, whose channel is standard input and output.
+	ChannelPipes = "pipes"
+)
+
+// VsockPort is a port that only the guest's root can listen on.
+const VsockPort = 1
+
+// Paths in a container.
+const (
+	GuestPath = "/sluice-guest"
+	TunPath   = "/dev/net/tun"
+	// RunDir is the guest's to write in.
+	RunDir = "/run/sluice"
+	// ImageSuffix marks the image's own version of one of the GuestFiles.
+	ImageSuffix = ".image"
+)
+
+// CABundle is the trust store.
+const CABundle = "/etc/ssl/certs/ca-certificates.crt"
+
+// GuestFiles are the files of the image that the guest writes. In a container,
+// whose root is read-only, each is a symlink to the same path under RunDir.
+var GuestFiles = []string{"/etc/group", "/etc/hostname", "/etc/hosts", "/etc/machine-id", "/etc/passwd", "/etc/resolv.conf", CABundle}
+
+// MemoryVariable tells the guest of a container how to measure its steps' memory.
+// Without it, the host's limit is close enough and the guest does not.
+const MemoryVariable = "SLUICE_MEMORY"
+
+// The values of MemoryVariable.
+const (
+	// MemoryByKernel is for a sandbox with a kernel of its own.
+	MemoryByKernel = "kernel"
+	// MemoryByProcess adds up processes, and so counts twice what a fork shares.
+	MemoryByProcess = "process"
+)

@@ -1,0 +1,147 @@
+package microvm
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
+)
+
+const (
+	// maxTemplates is how many are kept. No sandbox depends on its template.
+	maxTemplates = 8
+	bootPatience = 3 * time.Minute
+)
+
+var snapshotFiles = []string{ManifestFile, MemoryFile, DiskFile, DevicesFile}
+
+func (k Maker) templates(elem ...string) string {
+	return filepath.Join(k.Cache, "templates", filepath.Join(elem...))
+}
+
+// withTemplate calls use with the template for a manifest, which it makes if need be.
+func (k Maker) withTemplate(ctx context.Context, m Manifest, use func(VM) error) error {
+	key, err := k.templateKey(m)
+	if err != nil {
+		return err
+	}
+	template := k.at(k.templates(key))
+	for range 3 {
+		err := k.locked(ctx, ".use", unix.LOCK_SH, func() error {
+			if err := os.Chtimes(template.Path(), time.Now(), time.Now()); err != nil {
+				return errNoTemplate
+			}
+			return use(template)
+		})
+		if !errors.Is(err, errNoTemplate) {
+			return err
+		}
+		if err := k.inDraft(ctx, func(draft VM) error { return k.build(ctx, draft, template, m) }); err != nil {
+			return fmt.Errorf("make the VM template: %w", err)
+		}
+	}
+	return errNoTemplate
+}
+
+var errNoTemplate = errors.New("the VM template cannot be kept in the cache")
+
+// templateKey covers all that a template depends on, down to the host's processor and kernel.
+func (k Maker) templateKey(m Manifest) (string, error) {
+	guest, err := os.Stat(k.Tools.Guest)
+	if err != nil {
+		return "", err
+	}
+	stat := guest.Sys().(*syscall.Stat_t)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %v",
+		fmt.Sprint(m), k.KernelArgs, hostIdentity(), stat.Ino, stat.Size, stat.Ctim))
+	return hex.EncodeToString(sum[:12]), nil
+}
+
+func hostIdentity() string {
+	info, _ := os.ReadFile("/proc/cpuinfo") // without it, the key is only coarser
+	_, rest, _ := strings.Cut(string(info), "\nflags")
+	flags, _, _ := strings.Cut(rest, "\n")
+	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
+	return flags + string(release)
+}
+
+func (k Maker) locked(ctx context.Context, name string, how int, work func() error) error {
+	if err := os.MkdirAll(k.templates(), 0o700); err != nil {
+		return err
+	}
+	lock, err := hostfs.Lock(ctx, k.templates(name), how)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return work()
+}
+
+// inDraft lends work the one folder for cold boots. Whatever a crash left there
+// is destroyed first.
+func (k Maker) inDraft(ctx context.Context, work func(VM) error) error {
+	return k.locked(ctx, ".build", unix.LOCK_EX, func() error {
+		draft := k.at(k.templates(".draft"))
+		if err := draft.Reset(); err != nil {
+			return err
+		}
+		return errors.Join(work(draft), draft.Destroy())
+	})
+}
+
+func (k Maker) build(ctx context.Context, draft, template VM, m Manifest) error {
+	if _, err := os.Stat(template.Path()); !errors.Is(err, fs.ErrNotExist) {
+		return err // made while we waited for the draft
+	}
+	if err := k.boot(ctx, draft, m, bootPatience); err != nil {
+		return task.Permanent(err)
+	}
+	if err := draft.talk(ctx, save); err != nil {
+		return err
+	}
+	ready := draft.Path("ready")
+	if err := errors.Join(draft.Kill(), os.Mkdir(ready, 0o700)); err != nil {
+		return err
+	}
+	for _, name := range snapshotFiles {
+		if err := hostfs.Compact(draft.Path(name), filepath.Join(ready, name)); err != nil {
+			return err
+		}
+	}
+	return k.locked(ctx, ".use", unix.LOCK_EX, func() error {
+		return errors.Join(k.prune(draft), os.Rename(ready, template.Path()))
+	})
+}
+
+// prune makes room for one more template, by moving those unused for longest
+// into a folder that is about to be removed.
+func (k Maker) prune(bin VM) error {
+	entries, err := os.ReadDir(k.templates())
+	if err != nil {
+		return err
+	}
+	var kept []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && !strings.HasPrefix(entry.Name(), ".") {
+			kept = append(kept, info)
+		}
+	}
+	slices.SortFunc(kept, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, old := range kept[min(len(kept), maxTemplates-1):] {
+		err = errors.Join(err, os.Rename(k.templates(old.Name()), bin.Path(old.Name())))
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sluice-run/sluice/internal/jail"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/sandbox"
+	"github.com/sluice-run/sluice/sandbox/internal/cgroup"
+	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
+	"github.com/sluice-run/sluice/sandbox/internal/proc"
+)
+
+// What the runtime and the guest may take beyond a task's limits.
+const (
+	memoryOverhead  = 96 << 20
+	processOverhead = 64
+)
+
+// writable is every folder that a step can write in, but for shared memory.
+var writable = []string{wire.Workspace, wire.UserHome, "/tmp", "/var/tmp"}
+
+// layout is where the runtime finds a sandbox's parts.
+type layout struct {
+	tree, guest, bundle, state string
+	// scratch holds the writable folders. If it is empty, they are kept in memory.
+	scratch string
+	// root and user are the host's IDs for the sandbox's two users.
+	root, user ids
+}
+
+// Start implements sandbox.Driver.
+func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error {
+	c := container{proc.Dir(dir)}
+	if err := c.Destroy(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(c.path(bundleDir), 0o700); err != nil {
+		return err
+	}
+	m := manifest{Format: manifestFormat, Driver: Name, ID: "sluice-" + task.NewID()}
+	command := proc.Command{Jail: d.options.Tools.Jail, Limits: d.limits(spec)}
+	onDisk := proc.Root() && hasLoopDevices()
+	if onDisk {
+		if err := hostfs.Format(ctx, d.options.Tools.Mkfs, c.path(diskFile), spec.Disk); err != nil {
+			return err
+		}
+	}
+	if proc.Root() {
+		command.Namespaces = proc.Isolated
+	} else {
+		m.Delete = slices.Concat(d.argv(c.path(stateDir)), []string{"delete", "--force", m.ID})
+	}
+	command.Plan = func(user int) (jail.Plan, error) {
+		at, mounts, err := d.arrange(c, user, onDisk)
+		if err == nil {
+			err = d.writeConfig(c.path(bundleDir, "config.json"), spec, at)
+		}
+		argv := slices.Concat(d.argv(at.state), []string{"run", "--bundle", at.bundle, m.ID})
+		return jail.Plan{Argv: argv, Env: runtimeEnv, Mounts: mounts}, err
+	}
+	var err error
+	if command.Stdin, err = makePipe(c.path(inPipe)); err != nil {
+		return err
+	}
+	defer command.Stdin.Close()
+	if command.Stdout, err = makePipe(c.path(outPipe)); err != nil {
+		return err
+	}
+	defer command.Stdout.Close()
+	if err := store.WriteJSON(c.path(manifestFile), m); err != nil {
+		return err
+	}
+	return c.Start(command)
+}
+
+// runtimeEnv lets a runtime find newuidmap.
+var runtimeEnv = []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
+
+func (d *Driver) limits(spec sandbox.Spec) cgroup.Limits {
+	limits := cgroup.Limits{CPUs: float64(spec.CPUs), Memory: spec.Memory + memoryOverhead, Processes: spec.Processes + processOverhead}
+	if d.runtime == runsc {
+		// gVisor needs several threads of the host, and page tables, for each process.
+		limits.Memory += memoryOverhead + int64(spec.Processes)<<20
+		limits.Processes *= 6
+	}
+	return limits
+}
+
+// argv keeps the runtime's hands off control groups, which are Sluice's to set.
+func (d *Driver) argv(state string) []string {
+	argv := []string{d.options.Program, "--root", state}
+	switch d.runtime {
+	case runsc:
+		argv = append(argv, "--network=none", "--ignore-cgroups")
+		if !proc.Root() {
+			argv = append(argv, "--rootless")
+		}
+	case runc:
+		argv = append(argv, "--rootless=true")
+	case crun:
+		argv = append(argv, "--cgroup-manager=disabled")
+	}
+	return argv
+}
+
+func stage() []jail.Mount {
+	return []jail.Mount{{Kind: jail.Tmpfs, Target: proc.Stage}, {Kind: jail.Proc, Target: "/proc"}}
+}
+
+// arrange says where the parts are. Root's sandbox has users of its own, which
+// cannot enter Sluice's folders, so its parts are put together on a stage. There
+// the runtime's state and the scratch disk's mount end with its process.
+func (d *Driver) arrange(c container, user int, onDisk bool) (layout, []jail.Mount, error) {
+	kit, guest := d.options.Kit, d.options.Tools.Guest
+	if !proc.Root() {
+		own := ids{os.Geteuid(), os.Getegid()}
+		return layout{tree: kit.Tree, guest: guest, bundle: c.path(bundleDir), state: c.path(stateDir), root: own, user: d.subordinate}, nil, nil
+	}
+	on := func(name string) string { return filepath.Join(proc.Stage, name) }
+	at := layout{tree: on("tree"), guest: on("guest"), bundle: on(bundleDir), state: on(stateDir), root: ids{user, user}, user: ids{user + 1, user + 1}}
+	mounts := append(stage(),
+		jail.Mount{Kind: jail.ReadOnly, Source: kit.Tree, Target: at.tree},
+		jail.Mount{Kind: jail.ReadOnly, Source: guest, Target: at.guest},
+		jail.Mount{Kind: jail.Bind, Source: c.path(bundleDir, "config.json"), Target: filepath.Join(at.bundle, "config.json")},
+		jail.Mount{Kind: jail.Seal, Target: cgroup.Root},
+	)
+	if onDisk {
+		at.scratch = on("scratch")
+		mounts = append(mounts, jail.Mount{Kind: jail.Loop, Source: c.path(diskFile), Target: at.scratch})
+		for _, dir := range writable {
+			mounts = append(mounts, jail.Mount{Kind: jail.Folder, Target: filepath.Join(at.scratch, dir), Owner: user})
+		}
+	}
+	return at, mounts, nil
+}
+
+func hasLoopDevices() bool {
+	f, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	// In a container, the kernel's new devices may get no node.
+	free, err := unix.IoctlRetInt(int(f.Fd()), unix.LOOP_CTL_GET_FREE)
+	_, missing := os.Stat(fmt.Sprintf("/dev/loop%d", free))
+	return errors.Join(err, missing) == nil
+}
+
+// makePipe makes a named pipe. The sandbox holds both its ends, so to the guest
+// it is a serial line that outlasts any host process.
+func makePipe(path string) (*os.File, error) {
+	if err := unix.Mkfifo(path, 0o600); err != nil {
+		return nil, &os.PathError{Op: "mkfifo", Path: path, Err: err}
+	}
+	// Not os.OpenFile, which would make it non-blocking for the runtime too.
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
