@@ -72,8 +72,8 @@ type world struct {
 	resolve   func(name string) []string
 	recording func(journal.Record) error
 
-	records          list[journal.Record]
-	seen             list[*http.Request]
+	records           list[journal.Record]
+	seen              list[*http.Request]
 	resolved, dialled list[string]
 }
 

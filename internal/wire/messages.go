@@ -100,9 +100,9 @@ type Request struct {
 	TLS    bool   `json:"tls,omitempty"`
 	// Dialled is the name or address that the client connected to, with Port.
 	Dialled string `json:"dialled"`
-	Port   int    `json:"port"`
-	SNI    string `json:"sni,omitempty"`
-	Host   string `json:"host"`
+	Port    int    `json:"port"`
+	SNI     string `json:"sni,omitempty"`
+	Host    string `json:"host"`
 	// Target is as on the request line.
 	Target []byte `json:"target"`
 	Header Header `json:"header,omitempty"`
