@@ -72,9 +72,9 @@ type world struct {
 	resolve   func(name string) []string
 	recording func(journal.Record) error
 
-	records          list[journal.Record]
-	seen             list[*http.Request]
-	resolved, dialed list[string]
+	records           list[journal.Record]
+	seen              list[*http.Request]
+	resolved, dialled list[string]
 }
 
 // scope reads rules such as "allow GET https://example.com/**", and denies the rest.
@@ -145,7 +145,7 @@ func newWorld(t *testing.T, handler http.HandlerFunc, rules ...string) *world {
 			return addresses, nil
 		},
 		Dial: func(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-			w.dialed.add(address.String())
+			w.dialled.add(address.String())
 			server := plain
 			if address.Port() == 443 {
 				server = secure
@@ -200,7 +200,7 @@ func (w *world) request(line, body string, headers ...string) *call {
 	scheme, rest, _ := strings.Cut(url, "://")
 	host, target, _ := strings.Cut(rest, "/")
 	w.last++
-	r := wire.Request{Exchange: w.last, Method: method, Dialed: host, Host: host, Port: 80, Target: []byte("/" + target), Length: int64(len(body)), Header: wire.Header{}}
+	r := wire.Request{Exchange: w.last, Method: method, Dialled: host, Host: host, Port: 80, Target: []byte("/" + target), Length: int64(len(body)), Header: wire.Header{}}
 	if scheme == "https" {
 		r.TLS, r.Port, r.SNI = true, 443, host
 	}

@@ -76,7 +76,7 @@ func (x *exchange) admit(ctx context.Context) error {
 	r, err := canonicalise(x.request)
 	x.request.Header = nil // unchecked, it can be many times its size on the wire
 	if err != nil {
-		return x.refuse(fmt.Sprintf("%.20q %.200q at %.100q", x.request.Method, x.request.Target, x.request.Dialed), "", err.Error())
+		return x.refuse(fmt.Sprintf("%.20q %.200q at %.100q", x.request.Method, x.request.Target, x.request.Dialled), "", err.Error())
 	}
 	if x.step == nil {
 		return x.refuse(r.action.String(), "", "no step is running")

@@ -94,7 +94,7 @@ func canonicalURL(raw wire.Request) (policy.URL, error) {
 	if !bytes.HasPrefix(raw.Target, []byte("/")) {
 		return policy.URL{}, errors.New("the request's target is not a path; no proxy setting is needed in the sandbox")
 	}
-	host, err := policy.ParseHost(raw.Dialed)
+	host, err := policy.ParseHost(raw.Dialled)
 	if err != nil {
 		return policy.URL{}, err
 	}

@@ -25,8 +25,8 @@ func TestP2TheDefaultIsNo(t *testing.T) {
 	w.want(w.do("GET https://example.com/", ""), 403, "")
 	w.gate.Shut()
 	w.want(w.do("GET https://example.com/", ""), 403, "no step is running")
-	if resolved, dialed := w.resolved.all(), w.dialed.all(); len(resolved)+len(dialed) != 0 {
-		t.Errorf("refused requests resolved %q and dialled %q", resolved, dialed)
+	if resolved, dialled := w.resolved.all(), w.dialled.all(); len(resolved)+len(dialled) != 0 {
+		t.Errorf("refused requests resolved %q and dialled %q", resolved, dialled)
 	}
 }
 
@@ -81,7 +81,7 @@ func TestP2RequestThatServersReadDifferentlyIsRefused(t *testing.T) {
 		{"Host header", func(c *call) { c.Host = "example.com/x" }},
 		{"Host header", func(c *call) { c.Host = "x@example.com" }},
 		{"TLS server name", func(c *call) { c.SNI = "other.example.com" }},
-		{"", func(c *call) { c.Dialed = "example.com/x" }},
+		{"", func(c *call) { c.Dialled = "example.com/x" }},
 		{"", func(c *call) { c.Port = 65536 + 443 }},
 		{"", func(c *call) { c.Method = "post" }},
 		{"echo", func(c *call) { c.Method = "TRACE" }},
@@ -140,8 +140,8 @@ func TestP2PrivateAddressesNeedAnEntry(t *testing.T) {
 	w.rules.Policy = policy.New(scope(anything...))
 	w.gate.Open(w.rules)
 	w.want(w.do("GET http://listed.example.com/", ""), 200, "")
-	if dialed := w.dialed.all(); !slices.Equal(dialed, []string{"10.1.2.3:8080"}) {
-		t.Errorf("dialled %q", dialed)
+	if dialled := w.dialled.all(); !slices.Equal(dialled, []string{"10.1.2.3:8080"}) {
+		t.Errorf("dialled %q", dialled)
 	}
 }
 
@@ -155,8 +155,8 @@ func TestP2TheAddressThatWasCheckedIsDialled(t *testing.T) {
 	}
 	w.want(w.do("GET https://example.com/", ""), 200, "")
 	w.want(w.do("GET http://example.com/", ""), 403, "private address")
-	if dialed := w.dialed.all(); !slices.Equal(dialed, []string{publicIP + ":443"}) {
-		t.Errorf("dialled %q", dialed)
+	if dialled := w.dialled.all(); !slices.Equal(dialled, []string{publicIP + ":443"}) {
+		t.Errorf("dialled %q", dialled)
 	}
 }
 

@@ -94,11 +94,11 @@ func (p *proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error
 	if ca == nil {
 		return nil, errors.New("the sandbox is not prepared")
 	}
-	dialed, _ := p.dialed(hello.Conn.LocalAddr())
-	return ca.leaf(cmp.Or(hello.ServerName, dialed))
+	dialled, _ := p.dialled(hello.Conn.LocalAddr())
+	return ca.leaf(cmp.Or(hello.ServerName, dialled))
 }
 
-func (p *proxy) dialed(local net.Addr) (name string, port int) {
+func (p *proxy) dialled(local net.Addr) (name string, port int) {
 	address, _ := netip.ParseAddrPort(local.String())
 	return p.names.name(address.Addr().Unmap()), int(address.Port())
 }
@@ -118,7 +118,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Header:   wire.HeaderOf(r.Header),
 		Length:   r.ContentLength,
 	}
-	request.Dialed, request.Port = p.dialed(r.Context().Value(http.LocalAddrContextKey).(net.Addr))
+	request.Dialled, request.Port = p.dialled(r.Context().Value(http.LocalAddrContextKey).(net.Addr))
 	if r.TLS != nil {
 		request.TLS, request.SNI = true, r.TLS.ServerName
 	}

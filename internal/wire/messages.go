@@ -83,11 +83,11 @@ type Request struct {
 
 	Method string `json:"method"`
 	TLS    bool   `json:"tls,omitempty"`
-	// Dialed is the name or address that the client connected to, with Port.
-	Dialed string `json:"dialed"`
-	Port   int    `json:"port"`
-	SNI    string `json:"sni,omitempty"`
-	Host   string `json:"host"`
+	// Dialled is the name or address that the client connected to, with Port.
+	Dialled string `json:"dialled"`
+	Port    int    `json:"port"`
+	SNI     string `json:"sni,omitempty"`
+	Host    string `json:"host"`
 	// Target is as on the request line.
 	Target []byte `json:"target"`
 	Header Header `json:"header,omitempty"`

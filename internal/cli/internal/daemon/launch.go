@@ -82,7 +82,7 @@ func awaitExit(pid int) {
 	if err != nil {
 		return
 	}
-	defer unix.Close(fd)
+	defer unix.Close(fd) //nolint:errcheck // nothing is buffered
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 		_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 5000)
 	}
