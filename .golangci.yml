@@ -61,6 +61,12 @@ linters:
           deny: &upwards
             - pkg: github.com/sluice-run/sluice/
               desc: imports point down the table in docs/architecture.md
+        jail:
+          list-mode: lax
+          files: ["${config-path}/cmd/sluice-jail/**", "${config-path}/internal/jail/**", "!$test"]
+          allow:
+            - github.com/sluice-run/sluice/internal/jail
+          deny: *upwards
         faces:
           list-mode: lax
           files: ["${config-path}/internal/cli/**", "${config-path}/internal/api/**", "${config-path}/internal/web/**", "!$test"]
@@ -180,6 +186,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/sandbox/**", "!$test"]
           allow:
+            - github.com/sluice-run/sluice/internal/jail
             - github.com/sluice-run/sluice/sandbox
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store

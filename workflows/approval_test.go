@@ -76,7 +76,7 @@ func TestEachAskIsDecidedOnceAndByItself(t *testing.T) {
 	s.send(2*time.Hour, sign(t, key, s.decision(s.ask(2)[0], true)), "no longer waiting")
 	s.run(task.Succeeded)
 	s.resolved("denied expired")
-	s.went(opening + "Park Revoke Resolve Resolve Mint Restore RunStep " + closing)
+	s.went(opening + "Park Revoke Resolve Resolve Admit Mint Restore RunStep " + closing)
 }
 
 func TestADecisionThatCannotBeRecordedLeavesTheWaitOpen(t *testing.T) {
@@ -95,7 +95,7 @@ func TestOnlyAYesPassesAGate(t *testing.T) {
 		status       task.Status
 		want         string
 	}{
-		{"start", "approved", task.Succeeded, "Plan Resolve Place Mint Fetch Boot RunStep " + closing},
+		{"start", "approved", task.Succeeded, "Plan Resolve Place Admit Mint Fetch Boot RunStep " + closing},
 		{"start", "denied", task.Denied, "Plan Resolve End"},
 		{"start", "expired", task.Denied, "Plan Resolve End"},
 		{"publish", "approved", task.Succeeded, published + "Publish Revoke End"},

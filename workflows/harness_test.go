@@ -39,7 +39,10 @@ type story struct {
 	t   *testing.T
 	env *testsuite.TestWorkflowEnvironment
 
-	plan task.Plan
+	plan      task.Plan
+	placement task.Placement
+	// admissions are the answers to asking for room, in turn, before there is some.
+	admissions []task.Admission
 	// steps are the outcomes of RunStep, in turn, before the one that is done.
 	steps     []task.StepOutcome
 	checked   task.Checked
@@ -63,6 +66,7 @@ func newStory(t *testing.T) *story {
 	s := &story{
 		t: t, env: suite.NewTestWorkflowEnvironment(), failures: map[string]error{}, attempts: map[string]int{},
 		plan:      task.Plan{Steps: []task.Step{{Name: "fix", Command: "make"}}, Time: time.Hour, Key: key.Public().(ed25519.PublicKey)},
+		placement: task.Placement{Queue: "host", Epoch: 1, Isolation: "test"},
 		checked:   task.Checked{Change: task.Change{Commit: "c0ffee", Files: 1}},
 		published: task.Published{Branch: task.Branch(taskID)},
 	}
@@ -76,7 +80,15 @@ func newStory(t *testing.T) *story {
 		script(s, name, func(task.Ref) struct{} { return struct{}{} })
 	}
 	script(s, task.ActivityPlan, func(task.Signed[task.Start]) task.Plan { return s.plan })
-	script(s, task.ActivityPlace, func(task.Ref) task.Placement { return task.Placement{Queue: "host", Epoch: 1, Isolation: "test"} })
+	script(s, task.ActivityPlace, func(task.Ref) task.Placement { return s.placement })
+	for _, name := range []string{task.ActivityAdmit, task.ActivityQueue} {
+		script(s, name, func(task.Ref) (next task.Admission) {
+			if len(s.admissions) > 0 {
+				next, s.admissions = s.admissions[0], s.admissions[1:]
+			}
+			return next
+		})
+	}
 	script(s, task.ActivityCheck, func(task.Ref) task.Checked { return s.checked })
 	script(s, task.ActivityPublish, func(task.Ref) task.Published { return s.published })
 	script(s, task.ActivityStep, func(task.StepRef) (next task.StepOutcome) {

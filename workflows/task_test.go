@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	opening = "Plan Place Mint Fetch Boot RunStep "
+	opening = "Plan Place Admit Mint Fetch Boot RunStep "
 	closing = "Check Destroy Publish Revoke End"
 	// parking is the story of a task with one request that waits for long.
-	parking = opening + "Park Revoke Resolve Mint Restore RunStep " + closing
+	parking = opening + "Park Revoke Resolve Admit Mint Restore RunStep " + closing
 )
 
 var errPermanent = temporal.NewNonRetryableApplicationError("it cannot be", "Permanent", nil)
@@ -61,6 +61,24 @@ func TestAStepGoesOnAfterItsWorkerStopped(t *testing.T) {
 	s.steps = []task.StepOutcome{{}}
 	s.run(task.Succeeded)
 	s.went(opening + "RunStep " + closing)
+}
+
+func TestP10AQueuedTaskMintsNothingUntilThereIsRoom(t *testing.T) {
+	s := newStory(t)
+	// The second answer is that of a worker which is stopping.
+	s.admissions = []task.Admission{{Waiting: "no memory"}, {Waiting: "no memory"}}
+	s.run(task.Succeeded)
+	s.went("Plan Place Admit WaitForRoom WaitForRoom Mint Fetch Boot RunStep " + closing)
+}
+
+func TestASandboxWhoseClockRunsWhileFrozenParksAtOnce(t *testing.T) {
+	for atOnce, want := range map[bool]string{false: "Destroy Revoke End", true: "Park Revoke Destroy End"} {
+		s := parkingStory(t)
+		s.placement.ParkAtOnce = atOnce
+		s.env.RegisterDelayedCallback(s.env.CancelWorkflow, time.Second)
+		s.run(task.Cancelled)
+		s.went(opening + want)
+	}
 }
 
 // parkingStory goes through every activity.
@@ -113,7 +131,7 @@ func TestACancelEndsAWait(t *testing.T) {
 }
 
 func TestAFailureAtAnyStageIsRetriedWithinBoundsAndCleansUp(t *testing.T) {
-	for _, stage := range strings.Fields("Plan Place Mint Fetch Boot RunStep Park Resolve Restore Check Publish") {
+	for _, stage := range strings.Fields("Plan Place Admit Mint Fetch Boot RunStep Park Resolve Restore Check Publish") {
 		for failure, attempts := range map[error]int{errPermanent: 1, errors.New("it cannot be"): 6} {
 			t.Run(fmt.Sprint(stage, attempts), func(t *testing.T) {
 				s := parkingStory(t)

@@ -26,7 +26,11 @@ func write(t *testing.T, path, text string) string {
 func TestEveryKey(t *testing.T) {
 	dir := t.TempDir()
 	got, err := config.Load(write(t, filepath.Join(dir, "sluice.yml"), `
-sandbox: {driver: qemu}
+sandbox:
+  driver: qemu
+  runtime: crun
+  minimum: {isolation: gvisor, jailed: yes, qemu: 10.0, runsc: 20260101}
+  capacity: {cpus: 16, memory: 64G, disk: 1TiB}
 github: {app: 123, key: {file: keys/app.pem}, url: "https://GHE.example.com/"}
 approvals: {expire: 2d}
 hosts:
@@ -61,6 +65,11 @@ ceiling:
 	}
 	want := &config.Config{
 		Driver: "qemu",
+		Sandbox: config.Sandbox{
+			Runtime:  "crun",
+			Minimum:  config.Minimum{Isolation: "gvisor", Jailed: true, Versions: map[string]string{"qemu": "10.0", "runsc": "20260101"}},
+			Capacity: config.Capacity{CPUs: 16, Memory: 64 << 30, Disk: 1 << 40},
+		},
 		GitHub: config.GitHub{App: 123, Key: &config.Secret{File: dir + "/keys/app.pem"}, URL: "https://ghe.example.com", API: "https://ghe.example.com/api/v3"},
 		Expire: 48 * time.Hour,
 		Hosts: map[string]config.Host{
@@ -114,7 +123,8 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 	}
 	cases := map[string]string{
 		"celing: {}":                                       `1:1: unknown key "celing" in the file; did you mean "ceiling"?`,
-		"sandbox: {driver: docker}":                        "use auto or qemu",
+		"sandbox: {driver: docker}":                        "use auto, firecracker, qemu, gvisor or container",
+		"sandbox: {minimum: {qemu: latest}}":               "is not a version",
 		"approvals: {expire: 0s}":                          "from 1s to 365d",
 		"github: {app: 1}":                                 "no private key",
 		"github: {key: {env: A}}":                          "no GitHub App",
@@ -154,7 +164,7 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 	}
 	for _, text := range []string{
 		"temporal: {}", "slack: {}", "people: {}", "models: {}", "packages: {}", "retention: 1d", "vault: {}",
-		"approvals: {by: []}", "approvals: {self: true}", "github: {repos: []}", "github: {access: []}", "sandbox: {driver: firecracker}",
+		"approvals: {by: []}", "approvals: {self: true}", "github: {repos: []}", "github: {access: []}",
 		credential("repos: []"), credential("sensitive: {}"), credential("from: {vault: a}"), "credentials: {a: {aws: {role: r}}}",
 	} {
 		cases[text] = "not supported in this version"

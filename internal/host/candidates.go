@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/task"
@@ -49,6 +50,22 @@ func candidatesFor(driver string) []candidate {
 	default:
 		return []candidate{withFirecracker, withKVM, withEmulation}
 	}
+}
+
+// candidatesAtLeast never offers less than the operator's driver. It offers more
+// if least rules out any of that driver's own candidates, and then says so.
+func candidatesAtLeast(driver string, least task.Level) (candidates []candidate, raised bool) {
+	candidates = slices.DeleteFunc(candidatesFor(driver), func(c candidate) bool { return !c.level.Meets(least) })
+	if len(candidates) == len(candidatesFor(driver)) {
+		return candidates, false
+	}
+	for _, c := range []candidate{withFirecracker, withKVM, withGVisor, withEmulation} {
+		// gVisor and emulation are used only where someone names their very level.
+		if (c.level == task.LevelVM || c.level == least) && !slices.ContainsFunc(candidates, func(o candidate) bool { return o.name == c.name }) {
+			candidates = append(candidates, c)
+		}
+	}
+	return candidates, true
 }
 
 func (s site) kernel() part { return part{"kernel", s.kit.KernelVersion} }

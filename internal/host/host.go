@@ -110,22 +110,13 @@ func (h *Host) survey(cfg *config.Config, env config.Env) (s site, err error) {
 	return s, err
 }
 
-// choose never gives less than the operator's driver. It gives more if the task,
-// or the operator's own minimum, asks for that.
+// choose takes the higher of the task's wish and the operator's minimum.
 func (s site) choose(ctx context.Context, least task.Level) (offer, error) {
 	asker := "the task asks for"
 	if minimum := s.config.Sandbox.Minimum.Isolation; minimum.Meets(least) {
 		least, asker = minimum, "sandbox.minimum.isolation is"
 	}
-	named := candidatesFor(s.config.Driver)
-	candidates := slices.DeleteFunc(slices.Clone(named), func(c candidate) bool { return !c.level.Meets(least) })
-	raised := len(candidates) < len(named)
-	for _, c := range []candidate{withFirecracker, withKVM, withGVisor, withEmulation} {
-		// gVisor and emulation are used only where someone names their very level.
-		if raised && (c.level == task.LevelVM || c.level == least) && !slices.ContainsFunc(candidates, func(o candidate) bool { return o.name == c.name }) {
-			candidates = append(candidates, c)
-		}
-	}
+	candidates, raised := candidatesAtLeast(s.config.Driver, least)
 	var reasons []string
 	var last error
 	for _, c := range candidates {

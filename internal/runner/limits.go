@@ -37,8 +37,12 @@ func (s *session) over(limit string) error {
 	return overLimit(fmt.Sprintf("the task reached its %s limit of %s; raise limits.%s", strings.TrimSuffix(limit, "es"), value, limit))
 }
 
-// exceeded returns a limit that the task is seen from outside to have reached.
+// exceeded returns a limit that the task is seen from outside to have reached,
+// or that the host's own disk is full.
 func (s *session) exceeded() error {
+	if diskFull(s.sandboxDir()) {
+		return fmt.Errorf("%s: %w", s.runner.home.Path(), syscall.ENOSPC)
+	}
 	if err := s.over(string(s.box().Exceeded())); err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ scope:
     - change: migrations/**
   otherwise: ask
 approve: [start, publish]
-limits: {cpus: 4, memory: 0.3G, disk: 2048Mi, time: 1d}
+limits: {cpus: 4, memory: 0.3G, disk: 2048Mi, time: 1d, processes: 64, output: 1M}
+isolation: VM
 publish: {title: Fix the bug, body: "a\nb", draft: false}
 `
 
@@ -73,7 +74,8 @@ func TestEveryKey(t *testing.T) {
 		},
 		ApproveStart:   true,
 		ApprovePublish: true,
-		Limits:         taskfile.Limits{CPUs: 4, Memory: 308 << 20, Disk: 2 << 30, Time: 24 * time.Hour},
+		Limits:         taskfile.Limits{CPUs: 4, Memory: 308 << 20, Disk: 2 << 30, Time: 24 * time.Hour, Processes: 64, Output: 1 << 20},
+		Isolation:      "vm",
 		Publish:        taskfile.Publish{Title: "Fix the bug", Body: "a\nb"},
 	}
 	for _, text := range []string{full, "\ufeff" + strings.ReplaceAll(full, "\n", "\r\n")} {
@@ -86,7 +88,7 @@ func TestEveryKey(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	want := &taskfile.File{
 		Steps:   []taskfile.Step{{Name: "step-1", Run: "make"}},
-		Limits:  taskfile.Limits{CPUs: 2, Memory: 2 << 30, Disk: 10 << 30, Time: 30 * time.Minute},
+		Limits:  taskfile.Limits{CPUs: 2, Memory: 2 << 30, Disk: 10 << 30, Time: 30 * time.Minute, Processes: 1024, Output: 256 << 20},
 		Publish: taskfile.Publish{Draft: true},
 	}
 	for _, rest := range []string{"", "scope:\nlimits:\npublish:\napprove:\ncredentials:\n"} {
@@ -193,7 +195,7 @@ func TestEachFaultIsOneError(t *testing.T) {
 	for _, key := range []string{"prompt", "root", "if"} {
 		cases["steps: [{run: a, "+key+": a}]"] = "not supported in this version"
 	}
-	for _, key := range []string{"processes", "cost"} {
+	for _, key := range []string{"cost"} {
 		cases[ok+"limits: {"+key+": 1}"] = "not supported in this version"
 	}
 	for text, want := range cases {

@@ -51,7 +51,8 @@ func (n Node) Choice(options ...string) string {
 		return lower
 	}
 	if ok {
-		n.Failf("%s cannot be %.40q; use %s", n.Name(), text, strings.Join(options, " or "))
+		last := len(options) - 1
+		n.Failf("%s cannot be %.40q; use %s or %s", n.Name(), text, strings.Join(options[:last], ", "), options[last])
 	}
 	return ""
 }

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -60,13 +59,11 @@ var errNoTemplate = errors.New("the VM template cannot be kept in the cache")
 
 // templateKey covers all that a template depends on, down to the host's processor and kernel.
 func (k Maker) templateKey(m Manifest) (string, error) {
-	guest, err := os.Stat(k.Tools.Guest)
+	guest, err := os.ReadFile(k.Tools.Guest)
 	if err != nil {
 		return "", err
 	}
-	stat := guest.Sys().(*syscall.Stat_t)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %v",
-		fmt.Sprint(m), k.KernelArgs, hostIdentity(), stat.Ino, stat.Size, stat.Ctim))
+	sum := sha256.Sum256(fmt.Appendf(guest, "%q %q %q", fmt.Sprint(m), k.KernelArgs, hostIdentity()))
 	return hex.EncodeToString(sum[:12]), nil
 }
 

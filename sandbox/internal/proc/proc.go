@@ -142,7 +142,7 @@ func (d Dir) kill() error {
 // only if its parent was still there.
 func (d Dir) Cause() string {
 	if hostfs.Full(string(d)) {
-		return "the host's disk is full; free some room in " + filepath.Dir(string(d))
+		return "the host's disk is full; free some room, and run the task again"
 	}
 	var exit []byte
 	for try := 0; len(exit) == 0 && try < 20; try++ {
