@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"runtime"
 	"strconv"
@@ -35,6 +36,8 @@ type Plan struct {
 	User int
 	// MaxFile bounds the size of any file that the program writes.
 	MaxFile uint64
+	// CPUs is how many of the host's processors the program is kept on.
+	CPUs int
 }
 
 // Run reads a plan from the descriptor that args names, and carries it out. It
@@ -72,6 +75,9 @@ func (p Plan) confine() error {
 			return fmt.Errorf("set limit %d: %w", resource, err)
 		}
 	}
+	if err := pin(p.CPUs); err != nil {
+		return fmt.Errorf("choose processors: %w", err)
+	}
 	if p.Root == "" {
 		return os.Chdir(cmp.Or(p.Dir, "."))
 	}
@@ -92,6 +98,20 @@ func (p Plan) confine() error {
 		return fmt.Errorf("drop privileges: %w", err)
 	}
 	return nil
+}
+
+// pin keeps n processors, chosen by chance so that sandboxes spread over all.
+func pin(n int) error {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil || n == 0 {
+		return err
+	}
+	for _, cpu := range rand.Perm(64 * len(allowed)) {
+		if allowed.Count() > n {
+			allowed.Clear(cpu)
+		}
+	}
+	return unix.SchedSetaffinity(0, &allowed)
 }
 
 func pivot(root string) error {

@@ -85,7 +85,7 @@ func (d *Driver) Isolation() sandbox.Isolation {
 		warnings = append(warnings, "a container shares the host's kernel, and is only for code that you trust")
 	}
 	if err := proc.GroupTrouble(); err != nil {
-		warnings = append(warnings, fmt.Sprintf("its limits on memory and processes are kept only from inside, and none on CPU (%v)", err))
+		warnings = append(warnings, fmt.Sprintf("its limits on memory and processes are kept only from inside the sandbox (%v)", err))
 	}
 	isolation.Warning = strings.Join(warnings, "; and ")
 	return isolation

@@ -66,7 +66,11 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 			err = d.writeConfig(c.path(bundleDir, "config.json"), spec, at)
 		}
 		argv := slices.Concat(d.argv(at.state), []string{"run", "--bundle", at.bundle, m.ID})
-		return jail.Plan{Argv: argv, Env: runtimeEnv, Mounts: mounts}, err
+		plan := jail.Plan{Argv: argv, Env: runtimeEnv, Mounts: mounts}
+		if proc.GroupTrouble() != nil {
+			plan.CPUs = spec.CPUs
+		}
+		return plan, err
 	}
 	var err error
 	if command.Stdin, err = makePipe(c.path(inPipe)); err != nil {
