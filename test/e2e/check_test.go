@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -85,19 +84,6 @@ func readFile(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	must(t, err)
 	return string(data)
-}
-
-// processesUnder lists the processes whose working folder is in dir, even if
-// that has been removed. A sandbox's process runs in the sandbox's folder.
-func processesUnder(dir string) (pids []int) {
-	links, _ := filepath.Glob("/proc/[0-9]*/cwd")
-	for _, link := range links {
-		if cwd, _ := os.Readlink(link); strings.HasPrefix(strings.TrimSuffix(cwd, " (deleted)")+"/", dir+"/") {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(link)))
-			pids = append(pids, pid)
-		}
-	}
-	return pids
 }
 
 // filesHolding returns the files below dir that hold any of the texts.

@@ -83,7 +83,7 @@ func (s *shell) pullRequest(state task.State) fakegithub.PullRequest {
 
 func TestP6AnAppsTokensAreNarrowAndRevokedOnTheWayToAPullRequest(t *testing.T) {
 	parallel(t)
-	s := newShell(t)
+	s := newShell(t, aboutTheVM)
 	s.useGitHub(true)
 	id := s.start(`
 credentials: [billing]
@@ -130,7 +130,7 @@ func TestP6TokensAreRevokedHoweverATaskEnds(t *testing.T) {
 			return state.ID
 		},
 		"out of time": func(s *shell) string {
-			state := s.run(1, "limits: {time: 2s}"+oneStep(hang), "--repo", repoURL)
+			state := s.run(1, small("time: 2s")+oneStep(hang), "--repo", repoURL)
 			contains(s.t, state.Error, "time limit of 2s")
 			return state.ID
 		},

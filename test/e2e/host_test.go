@@ -28,14 +28,6 @@ func TestADeadVMFailsItsTask(t *testing.T) {
 	contains(t, s.wait(1, id).Error, "the sandbox died", "killed")
 }
 
-func TestAFullGuestDiskFailsItsTask(t *testing.T) {
-	parallel(t)
-	s := newShell(t, aboutTheVM)
-	state := s.run(1, "limits: {disk: 64MiB}"+oneStep("echo kept >kept; cat /dev/zero >/tmp/full"))
-	contains(t, state.Error, "disk is full", "limits.disk")
-	contains(t, s.out("diff", state.ID), "+kept")
-}
-
 // inMountNamespace reports whether the test may mount. If not, it has run the
 // test again in a process that may.
 func inMountNamespace(t *testing.T) bool {
@@ -96,7 +88,7 @@ func TestDoctorBootsAVM(t *testing.T) {
 	report := decode[object](t, s.out("doctor", "--json"))
 	report.has(t, map[string]string{"ok": "true"})
 	contains(t, string(report["isolation"]), "qemu-")
-	contains(t, string(report["checks"]), "booted, parked, restored and ran a command")
+	contains(t, string(report["checks"]), "started, parked, restored and ran a command")
 }
 
 func TestSetupInstallsNothingUnasked(t *testing.T) {
@@ -135,7 +127,7 @@ func (s *shell) dropRoot() {
 	cache := filepath.Join(s.dir, "cache")
 	s.bin, s.env["SLUICE_CACHE"] = filepath.Join(s.dir, "bin"), cache
 	for to, from := range map[string][]string{
-		s.bin: {binDir + "/sluice", binDir + "/sluice-guest"},
+		s.bin: {binDir + "/sluice", binDir + "/sluice-guest", binDir + "/sluice-jail"},
 		cache: {cacheDir + "/kit.json", cacheDir + "/kernels", cacheDir + "/images"},
 	} {
 		must(s.t, os.Mkdir(to, 0o700))

@@ -47,7 +47,7 @@ until curl -fs http://api.test/flag; do sleep 1; done`), "--input", "host="+s.re
 
 func TestP1TheHostRunsNothingThatATaskWrote(t *testing.T) {
 	parallel(t)
-	s := newShell(t)
+	s := newShell(t, aboutTheVM)
 	marker := filepath.Join(s.dir, "ran")
 	// The user's git has drivers that a .gitattributes could call up.
 	writeFile(t, filepath.Join(s.dir, ".gitconfig"), fmt.Sprintf(
@@ -105,7 +105,7 @@ for scheme in "http", "https": print(urlopen(scheme + "://api.test/python", b"se
 
 func TestP2TheDefaultIsNo(t *testing.T) {
 	parallel(t)
-	s := newShell(t)
+	s := newShell(t, aboutTheVM)
 	_, port, err := net.SplitHostPort(s.service.plain.Listener.Addr().String())
 	must(t, err)
 	id := s.start(`
@@ -134,7 +134,7 @@ curl -sS -w 'unlisted %{http_code}\n' http://other.test/unlisted`), "--input", "
 
 func TestP2NothingPassesBetweenSteps(t *testing.T) {
 	parallel(t)
-	s := newShell(t)
+	s := newShell(t, aboutTheVM)
 	// The guest hashes the ballast once the first step has ended, and that
 	// leaves time for what the step left running to knock.
 	state := s.run(0, `

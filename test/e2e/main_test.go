@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -21,20 +22,15 @@ import (
 	"github.com/sluice-run/sluice/sandbox/image"
 )
 
-// The sandbox drivers. A test gets usualDriver unless it calls aboutTheVM.
-const (
-	usualDriver = "qemu"
-	vmDriver    = "qemu"
-)
-
-// patience bounds every wait. It is far above what an idle machine needs.
-const patience = 4 * time.Minute
-
 var (
+	// slowness stretches every wait.
+	slowness = setting("SLUICE_TEST_SLOWNESS", 1)
+	// patience bounds every wait. It is far above what an idle machine needs.
+	patience = time.Duration(slowness) * 4 * time.Minute
 	// binDir has the programs, cacheDir the kit, and scratch all that the tests make.
 	binDir, cacheDir, scratch string
 	// slots bounds the tests that run at once, since emulated VMs are slow.
-	slots = make(chan struct{}, 2)
+	slots = make(chan struct{}, setting("SLUICE_TEST_JOBS", 2))
 	// shared is the server of the tests that neither stop nor kill theirs.
 	shared struct {
 		once sync.Once
@@ -44,11 +40,21 @@ var (
 	}
 )
 
+// setting reads a positive number from the environment.
+func setting(name string, usual int) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual)))
+	if err != nil || n < 1 {
+		panic(name + " must be a positive number")
+	}
+	return n
+}
+
 func TestMain(m *testing.M) {
 	// The slots do the limiting, so that a test which only waits can lend its own.
-	err := errors.Join(flag.Set("test.parallel", "100"), prepare())
+	err := errors.Join(flag.Set("test.parallel", "1000"), prepare())
 	code := 1
 	if err == nil {
+		go watchSandboxes()
 		code = m.Run()
 		err = finish()
 	}
@@ -63,7 +69,7 @@ func prepare() (err error) {
 	if binDir, err = filepath.Abs(cmp.Or(os.Getenv("SLUICE_TEST_BIN"), "../../bin")); err != nil {
 		return err
 	}
-	for _, name := range []string{"sluice", "sluice-guest"} {
+	for _, name := range []string{"sluice", "sluice-guest", "sluice-jail"} {
 		if _, err := os.Stat(filepath.Join(binDir, name)); err != nil {
 			return fmt.Errorf("%w; run `make build`", err)
 		}
@@ -77,7 +83,7 @@ func prepare() (err error) {
 	if scratch, err = os.MkdirTemp("", "sluice-e2e-"); err != nil {
 		return err
 	}
-	// Processes are found by their working folder, which the kernel gives resolved.
+	// Processes are found by paths, which the kernel gives resolved.
 	if scratch, err = filepath.EvalSymlinks(scratch); err != nil {
 		return err
 	}
@@ -137,7 +143,7 @@ func idleUntil(when time.Time) {
 }
 
 func poll(done func() bool) bool {
-	for began, pause := time.Now(), 20*time.Millisecond; time.Since(began) < patience; pause = min(2*pause, 400*time.Millisecond) {
+	for began, pause := time.Now(), 20*time.Millisecond; time.Since(began) < patience; pause = min(2*pause, time.Duration(slowness)*400*time.Millisecond) {
 		if done() {
 			return true
 		}

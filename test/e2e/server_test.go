@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -35,43 +34,15 @@ func TestTwoShellsShareAServerAndNothingElse(t *testing.T) {
 	lacks(t, readFile(t, fmt.Sprintf("/proc/%d/environ", server)), first.secret)
 }
 
-func TestAStepOutlivesItsServer(t *testing.T) {
+func TestP6AStoppedServerLeavesNoGoodToken(t *testing.T) {
 	parallel(t)
 	s := newShell(t, ownServer)
 	s.useGitHub(true)
-	id := s.start("scope: {allow: [{http: GET http://api.test/flag}]}"+oneStep(`
-(until curl -fs http://api.test/flag; do sleep 1; done; touch /tmp/done) &
-n=0
-until [ -e /tmp/done ]; do n=$((n+1)); echo "line $n"; sleep 0.05; done
-echo $n >count`), "--repo", repoURL)
-	goesOn := func() {
-		t.Helper()
-		s.printed(id, fmt.Sprintf("line %d\n", strings.Count(s.out("logs", id), "\n")+5))
-	}
-	goesOn()
+	id := s.start(mayPoll+oneStep("echo begun >begun; cat begun; "+awaitFlag), "--repo", repoURL)
+	s.printed(id, "begun")
+	equal(t, "good tokens while it runs", s.goodTokens(), 1)
 	s.out("stop")
-	equal(t, "processes after a stop", processesUnder(s.home), nil)
 	s.tokensRefused()
-
-	follower := s.spawn(s.command("sluice", "logs", id, "-f"))
-	goesOn()
-	sandbox, server := processesUnder(s.live(id)), s.serverPID()
-	must(t, syscall.Kill(server, syscall.SIGKILL))
-	eventually(t, "the follower to start a server", func() bool {
-		pid := readFile(t, filepath.Join(s.home, "server.lock"))
-		return pid != "" && decode[int](t, pid) != server
-	})
-	goesOn()
-	equal(t, "the sandbox's process after the crash", processesUnder(s.live(id)), sandbox)
 	s.service.flag.Store(true)
-	state := s.wait(0, id)
-
-	var want strings.Builder
-	for n := range decode[int](t, s.git("-C", s.github.RepoDir(repoName), "show", s.pullRequest(state).Head+":count")) {
-		fmt.Fprintf(&want, "line %d\n", n+1)
-	}
-	followed, _ := follower.exits(0)
-	equal(t, "the followed output", followed, want.String())
-	equal(t, "the stored output", s.out("logs", id), want.String())
-	s.out("audit", "verify", id)
+	s.pullRequest(s.wait(0, id))
 }

@@ -27,7 +27,9 @@ type shell struct {
 	dir, repo, home, bin string
 	env                  map[string]string
 	user                 *syscall.Credential
-	driver               string
+	driver               driver
+	// capacity and minimum are those keys under sandbox.
+	capacity, minimum string
 	// secret is that of the credential "billing", for api.test/v1.
 	secret  string
 	service *service
@@ -39,7 +41,9 @@ type shell struct {
 type option func(*shell)
 
 // aboutTheVM marks a test whose subject is the VM, whichever driver the others use.
-func aboutTheVM(s *shell) { s.driver = vmDriver }
+func aboutTheVM(s *shell) { s.driver = qemu }
+
+func under(d driver) option { return func(s *shell) { s.driver = d } }
 
 // ownServer gives the test a state folder of its own, and so a server to stop or kill.
 func ownServer(s *shell) { s.home = filepath.Join(s.dir, "state") }
@@ -50,7 +54,8 @@ func newShell(t *testing.T, options ...option) *shell {
 	t.Helper()
 	dir, err := os.MkdirTemp(scratch, "user-")
 	must(t, err)
-	s := &shell{t: t, dir: dir, repo: filepath.Join(dir, "repo"), home: sharedHome(), bin: binDir, driver: usualDriver, secret: "secret" + rand.Text()}
+	s := &shell{t: t, dir: dir, repo: filepath.Join(dir, "repo"), home: sharedHome(), bin: binDir, driver: container, secret: "secret" + rand.Text()}
+	s.capacity, s.minimum = "{cpus: 1000, memory: 1TiB, disk: 1TiB}", "{}"
 	for _, apply := range options {
 		apply(s)
 	}
@@ -58,6 +63,8 @@ func newShell(t *testing.T, options ...option) *shell {
 		"PATH": os.Getenv("PATH"), "HOME": dir, "GIT_CONFIG_NOSYSTEM": "1", "BILLING_TOKEN": s.secret,
 		"SLUICE_HOME": s.home, "SLUICE_CACHE": cacheDir, "SLUICE_CONFIG": filepath.Join(dir, "sluice.yml"),
 	}
+	s.provideDriver()
+	watch(s.home)
 	s.service = startService(t, dir)
 	s.configure("")
 	must(t, os.Mkdir(s.repo, 0o755))
@@ -85,7 +92,7 @@ func (s *shell) configure(more string) {
 	if s.github != nil {
 		hosts += fmt.Sprintf("  %s: {address: %q, ca: %q}\n", fakegithub.Host, s.github.Addr, s.github.CAFile)
 	}
-	text := fmt.Sprintf(`sandbox: {driver: %s}
+	text := fmt.Sprintf(`sandbox: {%s, capacity: %s, minimum: %s}
 hosts:
 %scredentials:
   billing:
@@ -93,7 +100,7 @@ hosts:
     for: ["http://api.test/v1/**", "https://api.test/v1/**"]
 %s
 %s
-`, s.driver, hosts, s.githubConfig, more)
+`, s.driver.config(), s.capacity, s.minimum, hosts, s.githubConfig, more)
 	// A task may read it at any moment.
 	path := s.env["SLUICE_CONFIG"]
 	writeFile(s.t, path+".new", text, 0o644)

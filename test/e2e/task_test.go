@@ -17,9 +17,21 @@ func oneStep(script string) string {
 	return "\nsteps:\n  - name: only\n    run: |\n      " + strings.ReplaceAll(strings.TrimSpace(script), "\n", "\n      ") + "\n"
 }
 
-// taskFile writes a task outside the repository.
+// The size of every sandbox here, since each size of VM costs a boot.
+const smallMemory, smallDisk = 256 << 20, 384 << 20
+
+// small returns the limits of a task of that size, with more.
+func small(more ...string) string {
+	size := fmt.Sprintf("cpus: 1, memory: %dMiB, disk: %dMiB", smallMemory>>20, smallDisk>>20)
+	return "\nlimits: {" + strings.Join(append(more, size), ", ") + "}\n"
+}
+
+// taskFile writes a task outside the repository. Without limits, it is small.
 func (s *shell) taskFile(text string) string {
 	s.t.Helper()
+	if !strings.Contains(text, "limits:") {
+		text += small()
+	}
 	path := filepath.Join(s.dir, rand.Text(), "task.yml")
 	writeFile(s.t, path, text, 0o644)
 	return path
@@ -75,14 +87,14 @@ func (s *shell) until(id, what string, reached func(task.State) bool) (state tas
 }
 
 // parked waits until the task has parked for its nth approval, and returns that.
-// A parked task must have no process and no good token (P6, P8).
+// A parked task must run nothing and have no good token (P6, P8).
 func (s *shell) parked(id string, n int) task.Ask {
 	s.t.Helper()
 	state := s.until(id, fmt.Sprint("parking for approval ", n), func(state task.State) bool {
 		return state.Parked && len(state.Approvals) > 0 && state.Approvals[0].ID == task.AskID(id, n)
 	})
 	equal(s.t, "a parked task's status", state.Status, task.Waiting)
-	equal(s.t, "a parked task's processes", processesUnder(s.live(id)), nil)
+	s.atRest(id)
 	s.tokensRefused()
 	return state.Approvals[0]
 }
@@ -100,7 +112,7 @@ func (s *shell) journalDir(id string) string { return filepath.Join(s.home, "tas
 // tornDown checks that nothing is left of a task that has ended (P1, P6).
 func (s *shell) tornDown(id string) {
 	s.t.Helper()
-	equal(s.t, "the task's processes", processesUnder(s.live(id)), nil)
+	equal(s.t, "what is left of the sandbox", s.remains(id), nil)
 	equal(s.t, "the task still has a live folder", exists(s.live(id)), false)
 	s.tokensRefused()
 }
@@ -128,4 +140,14 @@ func (s *shell) leaseStates(id, credential string) string {
 		}
 	}
 	return strings.Join(states, " ")
+}
+
+// rawOutput returns what the task's steps printed, byte for byte.
+func (s *shell) rawOutput(id string) string {
+	s.t.Helper()
+	var output []byte
+	for _, event := range decode[[]task.Event](s.t, s.out("logs", id, "--json")) {
+		output = append(output, event.Data...)
+	}
+	return string(output)
 }
