@@ -57,7 +57,7 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	}
 	if proc.Root() {
 		command.Namespaces = proc.Isolated
-	} else {
+	} else if d.runtime != runsc { // whose processes all die with their parent
 		m.Delete = slices.Concat(d.argv(c.path(stateDir)), []string{"delete", "--force", m.ID})
 	}
 	command.Plan = func(user int) (jail.Plan, error) {
