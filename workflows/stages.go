@@ -22,8 +22,6 @@ const (
 	// silence is how long a worker may be quiet before its stage goes to the next.
 	silence  = 10 * time.Second
 	attempts = 6
-	// maxSummary is well inside what Temporal takes.
-	maxSummary = 200
 )
 
 // stage is one activity as the history shows it.
@@ -40,7 +38,7 @@ type stage struct {
 func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:           cmp.Or(s.queue, t.queue),
-		Summary:             oneLine(s.summary),
+		Summary:             s.summary,
 		StartToCloseTimeout: cmp.Or(s.time, stageTime),
 		HeartbeatTimeout:    silence,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: time.Second, MaximumAttempts: attempts},
@@ -59,13 +57,9 @@ func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, er
 	return out, fmt.Errorf("%s: %s", s.doing, cause)
 }
 
-func oneLine(text string) string {
-	text = strings.Join(strings.Fields(text), " ")
-	if len(text) <= maxSummary {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxSummary], "") + "…"
-}
+// code keeps a user's text as text in a summary, which the Temporal UI shows as
+// Markdown. Two of them fit the 400 bytes that Temporal takes.
+func code(text string) string { return task.Code(text, 150) }
 
 // show puts the state where `sluice ls` and `sluice show` read it.
 func (t *run) show(ctx workflow.Context) {
@@ -103,7 +97,7 @@ func (t *run) record(ctx workflow.Context, s stage) error {
 }
 
 func (t *run) makePlan(ctx workflow.Context, signed task.Signed[task.Start]) (err error) {
-	summary := fmt.Sprintf("Plan %s, for %s", t.start.Name, t.start.Requester)
+	summary := fmt.Sprintf("Plan %s, for %s", code(t.start.Name), code(t.start.Requester))
 	t.plan, err = execute[task.Plan](ctx, t, stage{activity: task.ActivityPlan, summary: summary, doing: "plan the task"}, signed)
 	t.warn(t.plan.Warning)
 	t.vouch(t.plan.Journal)
@@ -142,7 +136,10 @@ func (t *run) admit(ctx workflow.Context) error {
 }
 
 func (t *run) mint(ctx workflow.Context) error {
-	summary := "Mint credentials: " + cmp.Or(strings.Join(t.plan.Credentials, ", "), "none needed")
+	summary := "Mint credentials: none needed"
+	if len(t.plan.Credentials) > 0 {
+		summary = "Mint credentials: " + code(strings.Join(t.plan.Credentials, ", "))
+	}
 	t.leased = true
 	leases, err := execute[task.Leases](ctx, t, stage{activity: task.ActivityMint, summary: summary, doing: "mint credentials"}, t.ref)
 	t.keep(leases)
@@ -152,7 +149,7 @@ func (t *run) mint(ctx workflow.Context) error {
 func (t *run) fetch(ctx workflow.Context) (err error) {
 	base := t.start.Repo.Base
 	if !t.start.Repo.Local {
-		s := stage{activity: task.ActivityFetch, summary: "Fetch " + t.start.Repo.Location, doing: "fetch the repository", time: transferTime}
+		s := stage{activity: task.ActivityFetch, summary: "Fetch " + code(t.start.Repo.Location), doing: "fetch the repository", time: transferTime}
 		base, err = execute[task.Base](ctx, t, s, t.ref)
 	}
 	t.state.Base = base.Commit
@@ -169,13 +166,13 @@ func (t *run) runStep(ctx workflow.Context, number int, again bool) (task.StepOu
 	step := t.plan.Steps[number]
 	s := stage{
 		activity: task.ActivityStep,
-		summary:  fmt.Sprintf("Step %d of %d, %s: %s", number+1, len(t.plan.Steps), step.Name, step.Command),
+		summary:  fmt.Sprintf("Step %d of %d, %s: %s", number+1, len(t.plan.Steps), code(step.Name), code(step.Command)),
 		doing:    fmt.Sprintf("step %q", step.Name),
 		// The host enforces the time limit. This is for a host that is stuck.
 		time: t.plan.Time + stageTime,
 	}
 	if again {
-		s.summary = fmt.Sprintf("Go on with step %d, %s", number+1, step.Name)
+		s.summary = fmt.Sprintf("Go on with step %d, %s", number+1, code(step.Name))
 	}
 	outcome, err := execute[task.StepOutcome](ctx, t, s, task.StepRef{Ref: t.ref, Step: number})
 	t.vouch(outcome.Journal)
@@ -193,7 +190,7 @@ func (t *run) restore(ctx workflow.Context) error {
 }
 
 func (t *run) resolve(ctx workflow.Context, resolution task.Resolution, outcome string) error {
-	s := stage{activity: task.ActivityResolve, summary: fmt.Sprintf("Record approval %s: %s", resolution.Ask, outcome), doing: "record approval " + resolution.Ask}
+	s := stage{activity: task.ActivityResolve, summary: fmt.Sprintf("Record approval %s: %s", resolution.Ask, code(outcome)), doing: "record approval " + resolution.Ask}
 	recorded, err := execute[task.Recorded](ctx, t, s, resolution)
 	t.vouch(recorded.Journal)
 	return err

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/sluice-run/sluice/internal/task"
 )
 
 func count(n int, noun string) string {
@@ -65,17 +67,8 @@ func joinNonEmpty(a, b string) string {
 	return a + "; " + b
 }
 
-// code returns text as a Markdown code span, in which nothing has any effect.
-func code(text string) string {
-	fence := "`"
-	for strings.Contains(text, fence) {
-		fence += "`"
-	}
-	if len(fence) > 1 {
-		return fence + " " + inert(text) + " " + fence
-	}
-	return fence + inert(text) + fence
-}
+// code keeps a user's text as text in a pull request.
+func code(text string) string { return task.Code(text, 500) }
 
 // size writes bytes as a task file would, rounded down to a tenth.
 func size(bytes int64) string {
