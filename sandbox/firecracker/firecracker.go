@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/sandbox"
 	"github.com/sluice-run/sluice/sandbox/image"
@@ -20,6 +21,8 @@ import (
 
 // Name is this driver's name in a sandbox's manifest.
 const Name = "firecracker"
+
+const maxCPUs = 32
 
 // Options says what VMs are made of.
 type Options struct {
@@ -93,7 +96,7 @@ func At(dir string, tools sandbox.Tools) sandbox.Sandbox {
 // Version returns Firecracker's version.
 func (d *Driver) Version() string { return d.version }
 
-// Isolation implements sandbox.Driver. A paused VM's clock runs on; only a
+// Isolation implements sandbox.Driver. A frozen VM's clock runs on; only a
 // snapshot stops it.
 func (d *Driver) Isolation() sandbox.Isolation {
 	if proc.Root() {
@@ -107,6 +110,9 @@ func (d *Driver) Isolation() sandbox.Isolation {
 
 // Start implements sandbox.Driver.
 func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error {
+	if spec.CPUs > maxCPUs {
+		return task.Permanent(fmt.Errorf("a Firecracker VM has at most %d processors; lower limits.cpus", maxCPUs))
+	}
 	return d.maker.Start(ctx, dir, spec)
 }
 

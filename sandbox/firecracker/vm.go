@@ -65,6 +65,9 @@ func (vmm) Load(ctx context.Context, v microvm.VM, m microvm.Manifest) error {
 }
 
 func (vmm) Save(ctx context.Context, v microvm.VM) ([]byte, error) {
+	if err := v.Continue(); err != nil {
+		return nil, err
+	}
 	c := client(v)
 	if err := c.Pause(ctx); err != nil {
 		return nil, err
@@ -80,8 +83,17 @@ func (vmm) Save(ctx context.Context, v microvm.VM) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(state, microvm.MaxDevices))
 }
 
-func (vmm) Freeze(ctx context.Context, v microvm.VM) error { return client(v).Pause(ctx) }
-func (vmm) Thaw(ctx context.Context, v microvm.VM) error   { return client(v).Resume(ctx) }
+// Freeze stops the whole process. Firecracker's own pause will not do: in 1.16.0
+// and 1.16.1, a resume that follows no snapshot leaves the vsock deaf for good.
+func (vmm) Freeze(ctx context.Context, v microvm.VM) error { return v.Stop(ctx) }
+
+// Thaw asks for a resume only where a snapshot has left the VM paused.
+func (vmm) Thaw(ctx context.Context, v microvm.VM) error {
+	if err := v.Continue(); err != nil {
+		return err
+	}
+	return client(v).Resume(ctx)
+}
 
 // Connect needs a running guest, and waits for it to listen.
 func (vmm) Connect(ctx context.Context, v microvm.VM) (net.Conn, error) {

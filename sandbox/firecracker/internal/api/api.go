@@ -88,8 +88,17 @@ func (c *Client) addDrive(ctx context.Context, id, path string, readOnly bool) e
 // Pause stops the VM's processors.
 func (c *Client) Pause(ctx context.Context) error { return c.setState(ctx, models.VMStatePaused) }
 
-// Resume starts them again.
-func (c *Client) Resume(ctx context.Context) error { return c.setState(ctx, models.VMStateResumed) }
+// Resume starts them again, unless they run.
+func (c *Client) Resume(ctx context.Context) error {
+	reply, err := c.operations.DescribeInstance(operations.NewDescribeInstanceParamsWithContext(ctx))
+	if err != nil {
+		return check(reply, err)
+	}
+	if state := reply.Payload.State; state != nil && *state == models.InstanceInfoStateRunning {
+		return nil
+	}
+	return c.setState(ctx, models.VMStateResumed)
+}
 
 func (c *Client) setState(ctx context.Context, state string) error {
 	return check(c.operations.PatchVM(operations.NewPatchVMParamsWithContext(ctx).WithBody(&models.VM{State: &state})))
