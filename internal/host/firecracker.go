@@ -121,7 +121,11 @@ func download(ctx context.Context, url string, limit int64) ([]byte, error) {
 	if reply.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answered %s", url, reply.Status)
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, reply.Body, limit))
+	content, err := io.ReadAll(io.LimitReader(reply.Body, limit+1))
+	if int64(len(content)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d KiB", url, limit>>10)
+	}
+	return content, err
 }
 
 func installFirecracker(cache string, programs map[string][]byte) error {
