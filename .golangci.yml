@@ -103,6 +103,7 @@ linters:
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
             - github.com/sluice-run/sluice/internal/yamlfile
+            - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/wire
@@ -122,6 +123,7 @@ linters:
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
             - github.com/sluice-run/sluice/internal/yamlfile
+            - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/wire
@@ -161,6 +163,7 @@ linters:
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
             - github.com/sluice-run/sluice/internal/yamlfile
+            - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/wire
@@ -177,6 +180,7 @@ linters:
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
             - github.com/sluice-run/sluice/internal/yamlfile
+            - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/wire
@@ -204,6 +208,7 @@ linters:
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
             - github.com/sluice-run/sluice/internal/yamlfile
+            - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/wire
@@ -211,12 +216,13 @@ linters:
           deny: *upwards
         records:
           list-mode: lax
-          files: ["${config-path}/internal/lease/**", "${config-path}/internal/journal/**", "${config-path}/internal/changeset/**", "${config-path}/internal/yamlfile/**", "!$test"]
+          files: ["${config-path}/internal/lease/**", "${config-path}/internal/journal/**", "${config-path}/internal/changeset/**", "${config-path}/internal/yamlfile/**", "${config-path}/internal/packages/**", "!$test"]
           allow:
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
             - github.com/sluice-run/sluice/internal/yamlfile
+            - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/wire

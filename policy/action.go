@@ -22,6 +22,8 @@ type Action struct {
 	url     URL
 	path    string
 	implied bool
+	// reaches holds the registries that a request may reach, and reads those that it only reads.
+	reaches, reads ecosystems
 }
 
 var methodName = regexp.MustCompile(`^[A-Z][A-Z_-]{0,31}$`)
@@ -76,6 +78,8 @@ func ParseAction(text string) (Action, error) {
 			return action, nil
 		}
 		return Action{}, errors.New("the change names no path inside the repository; write one such as change: docs/index.md")
+	case kindPackages:
+		return Action{}, errors.New("packages names a rule, and no single action; write one of its requests, as in GET https://mirror.example.com/npm/left-pad")
 	default:
 		return Action{}, unknownKind(kind)
 	}

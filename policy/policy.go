@@ -93,13 +93,25 @@ func newLayer(name string, s Scope) layer {
 }
 
 func (l layer) judge(a subject) finding {
+	found := l.match(a)
+	if found.effect == Allow {
+		for _, rule := range l.scope.Ask {
+			if rule.onlyRestricts(a) && rule.possibly(a) {
+				return finding{effect: Ask, ground: byRule, layer: l.name, rule: rule, action: a.Action}
+			}
+		}
+	}
+	return found
+}
+
+func (l layer) match(a subject) finding {
 	for _, list := range []struct {
 		effect  Effect
 		rules   []Rule
 		matches func(Rule, subject) bool
 	}{
 		{Deny, l.scope.Deny, Rule.possibly},
-		{Ask, l.scope.Ask, Rule.possibly},
+		{Ask, l.scope.Ask, func(r Rule, a subject) bool { return !r.onlyRestricts(a) && r.possibly(a) }},
 		{Allow, l.scope.Allow, Rule.surely},
 	} {
 		for _, rule := range list.rules {

@@ -16,6 +16,8 @@ type Rule struct {
 	method string
 	urls   urlmatch.Pattern
 	paths  pathmatch.Glob
+	// ecosystem is one of Ecosystems.
+	ecosystem string
 }
 
 // ruleMethods is a closed list, because a misspelt method would leave a deny
@@ -25,7 +27,7 @@ var ruleMethods = strings.Fields(`* GET HEAD POST PUT PATCH DELETE OPTIONS TRACE
 
 // ParseRule reads the rule that a file writes as "kind: text". An "http" rule
 // has a method or *, then a pattern as for ParsePattern. A "change" rule has a
-// glob for paths in the repository.
+// glob for paths in the repository. A "packages" rule has one of Ecosystems.
 func ParseRule(kind, text string) (Rule, error) {
 	switch kind {
 	case kindHTTP:
@@ -47,16 +49,18 @@ func ParseRule(kind, text string) (Rule, error) {
 			return Rule{}, err
 		}
 		return Rule{kind: kind, paths: paths}, nil
+	case kindPackages:
+		return parsePackages(text)
 	default:
 		return Rule{}, unknownKind(kind)
 	}
 }
 
 func unknownKind(kind string) error {
-	if slices.Contains([]string{"packages", "github", "aws", "tcp", "tool"}, kind) {
-		return fmt.Errorf("%q rules are not supported in this version of Sluice; use http or change", kind)
+	if slices.Contains([]string{"github", "aws", "tcp", "tool"}, kind) {
+		return fmt.Errorf("%q rules are not supported in this version of Sluice; use http, change or packages", kind)
 	}
-	return fmt.Errorf("%.40q is not a kind of rule or action; use http or change", kind)
+	return fmt.Errorf("%.40q is not a kind of rule or action; use http, change or packages", kind)
 }
 
 // String returns the rule in canonical form, as in "http: GET https://example.com/**".
@@ -66,6 +70,8 @@ func (r Rule) String() string {
 		return "http: " + r.method + " " + r.urls.String()
 	case kindChange:
 		return "change: " + string(r.paths)
+	case kindPackages:
+		return "packages: " + r.ecosystem
 	default:
 		return ""
 	}
@@ -82,6 +88,8 @@ func newSubject(a Action) subject { return subject{a, urlmatch.NewTarget(a.url.p
 // surely is how an allow rule matches: under every reading of the action.
 func (r Rule) surely(a subject) bool {
 	switch {
+	case r.kind == kindPackages:
+		return a.reads&ecosystemNamed(r.ecosystem) != 0
 	case r.kind != a.kind:
 		return false
 	case r.kind == kindHTTP:
@@ -94,6 +102,8 @@ func (r Rule) surely(a subject) bool {
 // possibly is how a deny or ask rule matches: under any reading of the action.
 func (r Rule) possibly(a subject) bool {
 	switch {
+	case r.kind == kindPackages:
+		return a.reaches&ecosystemNamed(r.ecosystem) != 0
 	case r.kind != a.kind:
 		return r.kind == ""
 	case r.kind == kindHTTP:

@@ -76,6 +76,10 @@ func ParsePattern(raw string) (Pattern, error) {
 // This is the sense in which an allow rule matches.
 func (p Pattern) Match(u URL) bool { return p.urls.Surely(urlmatch.NewTarget(u.parts)) }
 
+// MayMatch reports whether some server may read u as inside the pattern. This is
+// the sense in which a deny or ask rule matches.
+func (p Pattern) MayMatch(u URL) bool { return p.urls.Possibly(urlmatch.NewTarget(u.parts)) }
+
 // AnyHost reports whether the pattern's host is *.
 func (p Pattern) AnyHost() bool { return p.urls.AnyHost() }
 

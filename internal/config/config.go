@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/packages"
 	"github.com/sluice-run/sluice/internal/yamlfile"
 	"github.com/sluice-run/sluice/internal/yamlfile/schema"
 	"github.com/sluice-run/sluice/policy"
@@ -31,6 +32,12 @@ type Config struct {
 	Credentials map[string]Credential
 	// Ceiling is nil if the operator set none.
 	Ceiling *policy.Scope
+	// Packages also has a key for an ecosystem that was written with no address.
+	Packages packages.Registries
+	// Proxy is nil if the shell's applies.
+	Proxy *Proxy
+	// CA is the absolute path of a PEM file to trust beside the usual roots, or "".
+	CA string
 }
 
 func defaults() *Config {
@@ -98,7 +105,7 @@ type reader struct {
 	dir string
 }
 
-var unsupported = []string{"temporal", "slack", "people", "models", "packages", "retention", "vault"}
+var unsupported = []string{"temporal", "slack", "people", "models", "retention", "vault"}
 
 func (r reader) fields() yamlfile.Fields {
 	return yamlfile.Fields{
@@ -107,6 +114,9 @@ func (r reader) fields() yamlfile.Fields {
 		"approvals":   func(n yamlfile.Node) { n.Fields(yamlfile.Fields{"expire": r.readExpire}, "by", "self") },
 		"hosts":       r.readHosts,
 		"credentials": r.readCredentials,
+		"packages":    r.readPackages,
+		"proxy":       r.readProxy,
+		"ca":          func(n yamlfile.Node) { r.CA = r.readCA(n) },
 		"ceiling":     func(n yamlfile.Node) { r.Ceiling = schema.Scope(n) },
 	}
 }

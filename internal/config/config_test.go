@@ -163,7 +163,7 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 		credential("for: [h.example]"):                                  "https://",
 	}
 	for _, text := range []string{
-		"temporal: {}", "slack: {}", "people: {}", "models: {}", "packages: {}", "retention: 1d", "vault: {}",
+		"temporal: {}", "slack: {}", "people: {}", "models: {}", "retention: 1d", "vault: {}",
 		"approvals: {by: []}", "approvals: {self: true}", "github: {repos: []}", "github: {access: []}",
 		credential("repos: []"), credential("sensitive: {}"), credential("from: {vault: a}"), "credentials: {a: {aws: {role: r}}}",
 	} {

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,7 +34,7 @@ func (f Files) load() (*taskfile.File, *config.Config, error) {
 	if err != nil {
 		return nil, nil, Errorf(Invalid, "%v", err)
 	}
-	if err := f.checkCredentials(file, cfg); err != nil {
+	if err := cmp.Or(f.checkCredentials(file, cfg), cfg.Packages.Missing(file.Ecosystems())); err != nil {
 		return nil, nil, Errorf(Invalid, "%s: %v", f.FileName, err)
 	}
 	return file, cfg, nil
@@ -76,10 +77,10 @@ func Check(f Files) Report {
 		return report.With(err)
 	}
 	file, err := taskfile.Parse(f.FileName, f.File)
-	if err == nil && len(file.Credentials) > 0 {
+	if err == nil && len(file.Credentials)+len(file.Ecosystems()) > 0 {
 		cfg, unfit := config.Load(f.Config)
 		if unfit == nil {
-			unfit = f.checkCredentials(file, cfg)
+			unfit = cmp.Or(f.checkCredentials(file, cfg), cfg.Packages.Missing(file.Ecosystems()))
 		}
 		if unfit != nil {
 			report.Warnings = []string{unfit.Error()}
@@ -121,6 +122,7 @@ func Explain(f Files, step, actionText string) (Explanation, error) {
 	if err != nil {
 		return Explanation{}, Errorf(Invalid, "%v", err)
 	}
+	action = cfg.Packages.Name(action)
 	index, err := findStep(file, step)
 	if err != nil {
 		return Explanation{}, err

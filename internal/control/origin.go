@@ -50,9 +50,15 @@ func originEnv(env []string, local bool, file *taskfile.File, cfg *config.Config
 	if !local {
 		return env
 	}
-	names := []string{"PATH", "HOME", "USER", "TMPDIR"}
+	names := append(config.ProxyVariables(), "PATH", "HOME", "USER", "TMPDIR")
+	var secrets []config.Secret
+	if cfg.Proxy != nil && cfg.Proxy.Password != nil {
+		secrets = append(secrets, *cfg.Proxy.Password)
+	}
 	for _, name := range file.Credentials {
-		from := cfg.Credentials[name].From
+		secrets = append(secrets, cfg.Credentials[name].From)
+	}
+	for _, from := range secrets {
 		if len(from.Command) > 0 {
 			return env
 		}

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/packages"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/policy"
@@ -60,6 +61,8 @@ type Rules struct {
 	Policy    policy.Policy
 	Protocols []Protocol
 	Network   *Network
+	// Registries give `packages` rules their meaning.
+	Registries packages.Registries
 }
 
 // Protocol knows a service. The gate shows it every request.

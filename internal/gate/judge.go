@@ -30,7 +30,7 @@ type judged struct {
 
 func (x *exchange) judge(r request) judged {
 	j := judged{request: r, rules: x.step.rules.Load()}
-	action := r.action
+	action := j.rules.Registries.Name(r.action)
 	for _, protocol := range j.rules.Protocols {
 		claim := protocol.Claim(r.method, r.url)
 		if claim.Refusal != "" {

@@ -34,6 +34,9 @@ type Route struct {
 	Hosts map[string]Host `json:"hosts,omitempty"`
 	// Roots is the path of a PEM file. Empty means the system's roots.
 	Roots string `json:"roots,omitempty"`
+	// MoreRoots is the path of a PEM file to trust beside those.
+	MoreRoots string  `json:"more_roots,omitempty"`
+	Proxies   Proxies `json:"proxies,omitzero"`
 	// Private lets every address be reached. It is for the host's own calls to
 	// services that the operator named, and never for a guest.
 	Private bool `json:"private,omitempty"`
@@ -44,11 +47,11 @@ type Route struct {
 }
 
 // Network sends requests. It resolves a name once, and dials the very address
-// that it checked.
+// that it checked, unless an upstream proxy is in the way.
 type Network struct {
 	route Route
 	// once uses each connection for one request, so it has no reason to retry.
-	pooled, once *http.Transport
+	pooled, once carrier
 }
 
 // NewNetwork returns a network that has no connections yet.
@@ -64,8 +67,9 @@ func NewNetwork(route Route) *Network {
 		}
 	}
 	n := &Network{route: route}
-	n.pooled, n.once = n.transport("h2", "http/1.1"), n.transport("http/1.1")
-	n.pooled.ForceAttemptHTTP2, n.once.DisableKeepAlives = true, true
+	pooled, once := n.transport("h2", "http/1.1"), n.transport("http/1.1")
+	pooled.ForceAttemptHTTP2, once.DisableKeepAlives = true, true
+	n.pooled, n.once = n.carrier(pooled), n.carrier(once)
 	return n
 }
 
@@ -156,10 +160,13 @@ func (n *Network) dialTLS(ctx context.Context, address string, protocols []strin
 	name, port := splitAddress(address)
 	entry, _, _, _ := n.route.Lookup(name, port)
 	roots, err := loadRoots(cmp.Or(entry.CA, n.route.Roots))
+	if err == nil && entry.CA == "" && n.route.MoreRoots != "" {
+		roots, err = addRoots(roots, n.route.MoreRoots)
+	}
 	if err != nil {
 		return nil, err
 	}
-	plain, err := n.dial(ctx, address)
+	plain, err := n.dialForTLS(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +175,7 @@ func (n *Network) dialTLS(ctx context.Context, address string, protocols []strin
 	conn := tls.Client(plain, &tls.Config{ServerName: name, RootCAs: roots, NextProtos: protocols, MinVersion: tls.VersionTLS12})
 	if err := conn.HandshakeContext(ctx); err != nil {
 		if errors.As(err, new(x509.UnknownAuthorityError)) {
-			err = fmt.Errorf("%w; name its authority as `ca` under `hosts` in sluice.yml", err)
+			err = fmt.Errorf("%w; name its authority as `ca` under `hosts` in sluice.yml, or as `ca` for all hosts", err)
 		}
 		_ = plain.Close()
 		return nil, err
@@ -187,11 +194,14 @@ func loadRoots(path string) (*x509.CertPool, error) {
 	if path == "" {
 		return x509.SystemCertPool()
 	}
+	return addRoots(x509.NewCertPool(), path)
+}
+
+func addRoots(roots *x509.CertPool, path string) (*x509.CertPool, error) {
 	pem, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("%s holds no certificate in PEM form", path)
 	}

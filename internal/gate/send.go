@@ -89,6 +89,10 @@ func outgoing(ctx context.Context, j judged, body io.Reader, length int64) (*htt
 		out.Header.Set(c.Header, value)
 		secrets = secrets.with(forms)
 	}
+	if forms := j.rules.Network.proxySecrets(out.URL); forms != nil {
+		out.Header.Set("Accept-Encoding", "identity")
+		secrets = secrets.with(forms)
+	}
 	return out.WithContext(ctx), secrets, nil
 }
 

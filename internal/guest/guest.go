@@ -108,6 +108,9 @@ func (g *guest) prepare(call wire.Prepare, stream *wire.Stream) error {
 	if err := g.system.personalise(call.Hostname, ca.pem); err != nil {
 		return err
 	}
+	if err := fillHome(wire.UserHome, wire.UserID, call.Files, ca); err != nil {
+		return err
+	}
 	if err := g.steps.limit(call); err != nil {
 		return err
 	}

@@ -26,6 +26,9 @@ func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.St
 		if err != nil {
 			return task.Plan{}, err
 		}
+		if err := c.config.Packages.Missing(s.file.Ecosystems()); err != nil {
+			return task.Plan{}, task.Permanent(err)
+		}
 		plan := task.Plan{Time: s.file.Limits.Time, PullRequest: c.forge != nil, Key: r.home.PublicKey()}
 		for _, step := range s.file.Steps {
 			plan.Steps = append(plan.Steps, task.Step{Name: step.Name, Command: firstLine(step.Run)})
@@ -211,7 +214,7 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	if err := s.wake(ctx, nil); err != nil {
 		return err
 	}
-	err = s.link.Prepare(ctx, wire.Prepare{Hostname: spec.Hostname, Memory: spec.Memory, Processes: spec.Processes}, func(w io.Writer) error {
+	err = s.link.Prepare(ctx, wire.Prepare{Hostname: spec.Hostname, Memory: spec.Memory, Processes: spec.Processes, Files: c.tools().Files}, func(w io.Writer) error {
 		return gitError(mirror.Export(ctx, git.Base{Commit: base.Commit, Branch: base.Branch, Dirty: base.Dirty}, c.origin(), w))
 	})
 	if err != nil {

@@ -57,6 +57,11 @@ func (c *setting) remote(ctx context.Context, source func(*forge) lease.Source) 
 	if remote.CA = entry.CA; c.forge != nil {
 		remote.CA = cmp.Or(entry.CA, c.route.Roots)
 	}
+	if entry.CA == "" {
+		if remote.CA, err = c.gitRoots(remote.CA); err != nil {
+			return remote, err
+		}
+	}
 	if entry.Address == "" {
 		return remote, nil
 	}

@@ -40,6 +40,9 @@ func (s *session) setting() (*setting, error) {
 	for name, host := range cfg.Hosts {
 		c.route.Hosts[name] = gate.Host(host)
 	}
+	if err := c.reachOut(); err != nil {
+		return nil, err
+	}
 	for _, name := range s.file.Credentials {
 		if _, ok := cfg.Credentials[name]; !ok {
 			return nil, task.Permanent(fmt.Errorf("the task uses the credential %s, which is not under `credentials` in sluice.yml", name))
@@ -89,10 +92,11 @@ func (c *setting) mint(ctx context.Context) error {
 // rules returns what governs the sandbox during a step.
 func (c *setting) rules(step int) *gate.Rules {
 	rules := &gate.Rules{
-		Step:      c.file.Steps[step].Name,
-		Policy:    c.file.Policy(c.config.Ceiling, step),
-		Protocols: []gate.Protocol{plainRepository(c.start.Repo.Location)},
-		Network:   gate.NewNetwork(c.route),
+		Step:       c.file.Steps[step].Name,
+		Policy:     c.file.Policy(c.config.Ceiling, step),
+		Protocols:  []gate.Protocol{plainRepository(c.start.Repo.Location)},
+		Network:    gate.NewNetwork(c.route),
+		Registries: c.config.Packages,
 	}
 	// Pushing to a GitHub repository is refused even where there is no token for it.
 	if forge := c.findForge(); forge != nil {

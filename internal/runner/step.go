@@ -148,7 +148,7 @@ func (s *session) execute(ctx context.Context, c *setting, number int, out *outp
 	close(woken)
 	var exit wire.Exit
 	if step := s.file.Steps[number]; err == nil {
-		exit, err = s.link.Exec(running, wire.Exec{Number: number, Script: step.Run, Dir: step.Dir, Env: s.environment(number), Offset: out.offset}, out)
+		exit, err = s.link.Exec(running, wire.Exec{Number: number, Script: step.Run, Dir: step.Dir, Env: c.environment(number), Offset: out.offset}, out)
 	}
 	cancel(nil)
 	// If the step ended just as it was paused, the guest will say so again.
@@ -186,11 +186,13 @@ func (s *session) watch(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
-func (s *session) environment(number int) []string {
+func (c *setting) environment(number int) []string {
+	s := c.session
 	step := s.file.Steps[number]
 	values := map[string]string{"SLUICE_TASK": s.store.ID(), "SLUICE_STEP": step.Name}
 	maps.Copy(values, s.file.Env)
 	maps.Copy(values, step.Env)
+	c.tools().Under(values)
 	for name, value := range s.start.Inputs {
 		values[variable("SLUICE_INPUT_", name)] = value
 	}

@@ -46,6 +46,9 @@ type Prepare struct {
 	// Memory, in bytes, and Processes are the steps' limits.
 	Memory    int64 `json:"memory"`
 	Processes int   `json:"processes"`
+	// Files are written in the user's home, by their paths from there. A path that
+	// ends in a slash is a folder.
+	Files map[string]string `json:"files,omitempty"`
 }
 
 // Exec starts a step, or attaches to it if the guest has seen its number.

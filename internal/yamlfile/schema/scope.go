@@ -52,11 +52,11 @@ func rule(n yamlfile.Node) (policy.Rule, bool) {
 		return policy.Rule{}, false
 	}
 	entry := n.Entries()[0]
-	if slices.Contains([]string{"packages", "github", "aws", "tcp", "tool"}, entry.Name) {
-		entry.Key.Failf("%q rules are not supported in this version of Sluice; use http or change", entry.Name)
+	if slices.Contains([]string{"github", "aws", "tcp", "tool"}, entry.Name) {
+		entry.Key.Failf("%q rules are not supported in this version of Sluice; use http, change or packages", entry.Name)
 		return policy.Rule{}, false
 	}
-	if kinds := []string{"change", "http"}; !slices.Contains(kinds, entry.Name) {
+	if kinds := []string{"change", "http", "packages"}; !slices.Contains(kinds, entry.Name) {
 		entry.Unknown(kinds...)
 		return policy.Rule{}, false
 	}

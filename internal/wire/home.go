@@ -1,0 +1,9 @@
+package wire
+
+// Codename, in one of Prepare's files, stands for VERSION_CODENAME in the image's
+// /etc/os-release.
+const Codename = "{codename}"
+
+// JavaTrustStore is the path, from the user's home, of the sandbox's authority in
+// a form that Java reads.
+const JavaTrustStore = ".sluice/cacerts"
