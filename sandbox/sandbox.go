@@ -18,6 +18,14 @@ type Spec struct {
 	// Processes counts threads too.
 	Processes int
 	Hostname  string
+	// Image is zero for the default one.
+	Image Image
+}
+
+// Image is a root filesystem in the two forms that drivers take. Its files never change.
+type Image struct {
+	// Disk is the path of an ext4 filesystem, and Tree that of a folder.
+	Disk, Tree string
 }
 
 // Tools are the paths of the programs that every driver needs.

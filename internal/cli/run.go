@@ -19,6 +19,7 @@ import (
 type runFlags struct {
 	fileFlags
 	inputs        []string
+	image         string
 	dirty, detach bool
 }
 
@@ -47,6 +48,7 @@ working tree is never touched.`,
 	flags.addRepo(cmd, "the repository to work on: a `PATH` or a URL")
 	flags.addConfig(cmd)
 	cmd.Flags().StringArrayVarP(&flags.inputs, "input", "i", nil, "give the steps `NAME=VALUE` as $SLUICE_INPUT_NAME; may be repeated")
+	cmd.Flags().StringVar(&flags.image, "image", "", "run in this `IMAGE`: a reference, or the ./path of an OCI layout or a docker save archive")
 	cmd.Flags().BoolVar(&flags.dirty, "dirty", false, "include uncommitted files")
 	cmd.Flags().BoolVarP(&flags.detach, "detach", "d", false, "print the task's ID and return")
 	return cmd
@@ -124,7 +126,7 @@ func (a *app) request(ctx context.Context, name string, flags runFlags) (control
 	if err != nil {
 		return control.Request{}, err
 	}
-	request := control.Request{Files: files, Repo: place.Repo, Cwd: place.Cwd, Dirty: flags.dirty, Inputs: inputs, Env: a.env}
+	request := control.Request{Files: files, Repo: place.Repo, Cwd: place.Cwd, Dirty: flags.dirty, Inputs: inputs, Image: flags.image, Env: a.env}
 	return request, request.Check(ctx)
 }
 

@@ -30,6 +30,10 @@ type Config struct {
 	// and a port as net.JoinHostPort joins them.
 	Hosts       map[string]Host
 	Credentials map[string]Credential
+	// Images maps a name to a registry reference or an absolute path.
+	Images map[string]string
+	// CacheSize is what the cache is pruned to, in bytes.
+	CacheSize int64
 	// Ceiling is nil if the operator set none.
 	Ceiling *policy.Scope
 	// Packages also has a key for an ecosystem that was written with no address.
@@ -44,6 +48,7 @@ func defaults() *Config {
 	return &Config{
 		Driver:      DriverAuto,
 		GitHub:      GitHub{URL: publicGitHub, API: publicGitHubAPI},
+		CacheSize:   defaultCacheSize,
 		Expire:      72 * time.Hour,
 		Hosts:       map[string]Host{},
 		Credentials: map[string]Credential{},
@@ -112,6 +117,8 @@ func (r reader) fields() yamlfile.Fields {
 		"sandbox":     r.readSandbox,
 		"github":      r.readGitHub,
 		"approvals":   func(n yamlfile.Node) { n.Fields(yamlfile.Fields{"expire": r.readExpire}, "by", "self") },
+		"images":      r.readImages,
+		"cache":       r.readCache,
 		"hosts":       r.readHosts,
 		"credentials": r.readCredentials,
 		"packages":    r.readPackages,

@@ -2,6 +2,7 @@ package control
 
 import (
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,13 +45,14 @@ func checkInputs(inputs map[string]string) error {
 }
 
 // originEnv returns as little of the shell's environment as the task's host side
-// needs. There is no telling what git's helpers or a credential's command read,
+// needs. There is no telling what git's or Docker's helpers or a credential's command read,
 // so those get all of it.
 func originEnv(env []string, local bool, file *taskfile.File, cfg *config.Config) []string {
-	if !local {
+	pulls := file.Image != "" && !filepath.IsAbs(cfg.Image(file.Image))
+	if !local || pulls && config.UsesDockerHelper(env) {
 		return env
 	}
-	names := append(config.ProxyVariables(), "PATH", "HOME", "USER", "TMPDIR")
+	names := append(config.ProxyVariables(), "PATH", "HOME", "USER", "TMPDIR", "DOCKER_CONFIG")
 	var secrets []config.Secret
 	if cfg.Proxy != nil && cfg.Proxy.Password != nil {
 		secrets = append(secrets, *cfg.Proxy.Password)

@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/sluice-run/sluice/integrations/git"
+	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 )
@@ -39,6 +41,8 @@ type Request struct {
 	// Dirty includes a local repository's uncommitted files.
 	Dirty  bool              `json:"dirty,omitempty"`
 	Inputs map[string]string `json:"inputs,omitempty"`
+	// Image takes the place of the task's. It may be a path, which may be relative to Cwd.
+	Image string `json:"image,omitempty"`
 	// Env is the environment of the requester's shell. It holds secrets.
 	Env []string `json:"env"`
 }
@@ -68,6 +72,11 @@ func (r Request) resolve(ctx context.Context) (repo task.Repo, origin task.Origi
 	if err != nil {
 		return repo, origin, err
 	}
+	image, err := r.image()
+	if err != nil {
+		return repo, origin, err
+	}
+	file.Image = cmp.Or(image, file.Image)
 	if err := checkInputs(r.Inputs); err != nil {
 		return repo, origin, err
 	}
@@ -81,6 +90,17 @@ func (r Request) resolve(ctx context.Context) (repo task.Repo, origin task.Origi
 		return repo, origin, Errorf(Invalid, "--dirty needs a repository on this machine, and %s is a URL", repo.Location)
 	}
 	return repo, task.Origin{Config: r.Config, Env: originEnv(r.Env, repo.Local, file, cfg)}, nil
+}
+
+func (r Request) image() (string, error) {
+	if r.Image == "" {
+		return "", nil
+	}
+	image, err := config.ParseImage(r.Image, r.Cwd)
+	if err != nil {
+		return "", Errorf(Invalid, "--image: %v", err)
+	}
+	return image, nil
 }
 
 // Start starts a task, and returns once List has it. If it fails, nothing is left.
@@ -127,6 +147,9 @@ func (c *Control) Start(ctx context.Context, r Request) (started Started, err er
 
 	start := task.Start{Format: task.Format, ID: record.ID(), Name: TaskName(r.FileName), Requester: c.operator,
 		At: time.Now().UTC(), FileName: r.FileName, Repo: repo, Inputs: r.Inputs}
+	if start.Image, err = r.image(); err != nil {
+		return Started{}, err
+	}
 	if start.File, err = record.Put(bytes.NewReader(r.File)); err != nil {
 		return Started{}, fmt.Errorf("store the task: %w", err)
 	}

@@ -111,6 +111,7 @@ func (g *guest) prepare(call wire.Prepare, stream *wire.Stream) error {
 	if err := fillHome(wire.UserHome, wire.UserID, call.Files, ca); err != nil {
 		return err
 	}
+	g.steps.useImageEnv(call.Env)
 	if err := g.steps.limit(call); err != nil {
 		return err
 	}

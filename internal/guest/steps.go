@@ -29,6 +29,7 @@ type steps struct {
 	held    bool
 	// exceeded is the limit that was reached. No step runs after that.
 	exceeded string
+	imageEnv []string
 }
 
 type step struct {
@@ -183,7 +184,7 @@ func (s *steps) start(call wire.Exec) (*step, error) {
 	defer w.Close()
 	pid, err := s.spawner.start([]string{"/bin/sh", "-e", script}, &syscall.ProcAttr{
 		Dir:   dir,
-		Env:   lastWins(slices.Concat(baseEnv, call.Env)),
+		Env:   lastWins(slices.Concat(baseEnv, s.imageEnv, call.Env)),
 		Files: []uintptr{null.Fd(), w.Fd(), w.Fd(), wait.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: wire.UserID, Gid: wire.UserID}},
 	})

@@ -45,7 +45,8 @@ func (s system) write(path, content string) error {
 	return replaceFile(path, content)
 }
 
-// extend adds a line to one of wire.GuestFiles.
+// extend adds a line to one of wire.GuestFiles. It goes first, so that it wins
+// over an entry of the image's with the same ID.
 func (s system) extend(path, line string) error {
 	original := path
 	if s.container {
@@ -55,7 +56,7 @@ func (s system) extend(path, line string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return s.write(path, string(text)+line+"\n")
+	return s.write(path, line+"\n"+string(text))
 }
 
 // furnish adds what programs expect of a system, and is the same for every task.

@@ -158,6 +158,9 @@ func (s Setup) Run(ctx context.Context, env config.Env, progress io.Writer) erro
 		if err == nil {
 			_, err = image.Install(ctx, s.Cache, image.Source{Mmdebstrap: mmdebstrap, Env: env, Mirror: s.Mirror, Progress: progress})
 		}
+		if err == nil {
+			_, err = image.Prune(ctx, s.Cache, s.Config.CacheSize)
+		}
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ type Kind string
 const (
 	KindStart    Kind = "start"    // the signed start
 	KindPlace    Kind = "place"    // the host and its isolation
+	KindImage    Kind = "image"    // the image in Action is about to be pulled or, with Image, was
 	KindLease    Kind = "lease"    // a lease changed state
 	KindFetch    Kind = "fetch"    // the repository is about to be fetched or, with Base, was
 	KindSandbox  Kind = "sandbox"  // Action is one of the Sandbox constants
@@ -71,6 +72,7 @@ type Record struct {
 	// GitHub is the repository, as "owner/name", of a task that ends in a pull request.
 	GitHub    string                      `json:"github,omitempty"`
 	Placement *task.Placement             `json:"placement,omitempty"`
+	Image     *task.Image                 `json:"image,omitempty"`
 	Base      *task.Base                  `json:"base,omitempty"`
 	Published *task.Published             `json:"published,omitempty"`
 	Lease     *task.Lease                 `json:"lease,omitempty"`

@@ -31,6 +31,7 @@ type progress struct {
 	start     *task.Signed[task.Start]
 	github    string
 	placement *task.Placement
+	image     *task.Image
 	base      *task.Base
 	ready     bool
 	destroyed bool
@@ -123,6 +124,8 @@ func (b *book) apply(r journal.Record) {
 		p.start, p.github = r.Start, r.GitHub
 	case journal.KindPlace:
 		p.placement = r.Placement
+	case journal.KindImage:
+		p.image = r.Image
 	case journal.KindFetch:
 		p.base = r.Base
 	case journal.KindSandbox:

@@ -29,7 +29,7 @@ func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.St
 		if err := c.config.Packages.Missing(s.file.Ecosystems()); err != nil {
 			return task.Plan{}, task.Permanent(err)
 		}
-		plan := task.Plan{Time: s.file.Limits.Time, PullRequest: c.forge != nil, Key: r.home.PublicKey()}
+		plan := task.Plan{Time: s.file.Limits.Time, PullRequest: c.forge != nil, Key: r.home.PublicKey(), Image: s.imageName()}
 		for _, step := range s.file.Steps {
 			plan.Steps = append(plan.Steps, task.Step{Name: step.Name, Command: firstLine(step.Run)})
 		}
@@ -44,7 +44,7 @@ func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.St
 			err = s.askOnce(task.Ask{
 				Kind: task.AskStart, Action: fmt.Sprintf("start %s on %s", s.start.Name, s.start.Repo.Location),
 				Reason: "the task has `approve: [start]`", Layers: []string{"task"}, Credential: strings.Join(plan.Credentials, ", "),
-				Body: s.start.File, Notes: inputNotes(s.start.Inputs), Digest: startDigest(s.start),
+				Body: s.start.File, Notes: startNotes(s.start), Digest: startDigest(s.start),
 			}, c.config.Expire)
 		}
 		plan.Asks, plan.Journal = s.waitingAsks(), s.book.head()
@@ -78,7 +78,7 @@ func (s *session) begin(ctx context.Context, signed task.Signed[task.Start]) err
 }
 
 func startDigest(start task.Start) string {
-	return digestOf(append([]string{"start", start.ID, start.File.SHA256, start.Repo.Location, start.Repo.Base.Commit}, inputNotes(start.Inputs)...)...)
+	return digestOf(append([]string{"start", start.ID, start.File.SHA256, start.Repo.Location, start.Repo.Base.Commit}, startNotes(start)...)...)
 }
 
 // Place takes a task onto this host, if it can run a sandbox.
@@ -201,6 +201,10 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	if err != nil {
 		return err
 	}
+	root, err := c.root()
+	if err != nil {
+		return err
+	}
 	base, limits := s.base(), s.file.Limits
 	s.stage("boot", fmt.Sprintf("Boot the sandbox: %s, %s, %s, at %.12s", isolation, count(limits.CPUs, "CPU"), size(limits.Memory), base.Commit))
 	if err := s.book.recordSandbox(journal.SandboxBoot); err != nil {
@@ -208,13 +212,14 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	}
 	s.disconnect()
 	spec := sandbox.Spec{CPUs: limits.CPUs, Memory: limits.Memory, Disk: limits.Disk, Processes: limits.Processes, Hostname: "sluice-" + s.store.ID()}
+	spec.Image = sandbox.Image{Disk: root.Disk, Tree: root.Tree}
 	if err := driver.Start(ctx, s.sandboxDir(), spec); err != nil {
 		return err
 	}
 	if err := s.wake(ctx, nil); err != nil {
 		return err
 	}
-	err = s.link.Prepare(ctx, wire.Prepare{Hostname: spec.Hostname, Memory: spec.Memory, Processes: spec.Processes, Files: c.tools().Files}, func(w io.Writer) error {
+	err = s.link.Prepare(ctx, wire.Prepare{Hostname: spec.Hostname, Env: root.Env, Memory: spec.Memory, Processes: spec.Processes, Files: c.tools().Files}, func(w io.Writer) error {
 		return gitError(mirror.Export(ctx, git.Base{Commit: base.Commit, Branch: base.Branch, Dirty: base.Dirty}, c.origin(), w))
 	})
 	if err != nil {

@@ -114,7 +114,7 @@ func (c *setting) description(p progress) string {
 	head := c.book.head()
 	return paragraph(c.file.Publish.Body) + strings.Join([]string{
 		fmt.Sprintf("Made by Sluice, as task %s (%s), for %s.\n", code(c.store.ID()), code(c.start.Name), code(c.start.Requester)),
-		"- Isolation: " + isolation,
+		"- Isolation: " + isolation + imageLine(p.image),
 		fmt.Sprintf("- Approvals: %d given, %d not", approved, refused),
 		fmt.Sprintf("- Journal: record %d, %s", head.Seq, code(head.Hash)),
 		"- Steps: " + strings.Join(steps, ", "),

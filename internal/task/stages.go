@@ -12,6 +12,7 @@ const (
 	ActivityPlace   = "Place"
 	ActivityAdmit   = "Admit"
 	ActivityQueue   = "WaitForRoom"
+	ActivityPull    = "Pull"
 	ActivityMint    = "Mint"
 	ActivityFetch   = "Fetch"
 	ActivityBoot    = "Boot"
@@ -30,6 +31,8 @@ const (
 // the store.
 type Plan struct {
 	Steps []Step `json:"steps"`
+	// Image names what will be pulled. It is empty for the default image.
+	Image string `json:"image,omitempty"`
 	// Credentials names what will be minted.
 	Credentials []string      `json:"credentials,omitempty"`
 	Time        time.Duration `json:"time"`

@@ -88,6 +88,8 @@ type Start struct {
 	File     Blob              `json:"file"`
 	Repo     Repo              `json:"repo"`
 	Inputs   map[string]string `json:"inputs,omitempty"`
+	// Image takes the place of the task file's. It may be an absolute path.
+	Image string `json:"image,omitempty"`
 }
 
 // State returns the state of a task that has only just been started.
@@ -133,6 +135,7 @@ type State struct {
 	// Approvals are the asks that wait for a decision.
 	Approvals   []Ask   `json:"approvals,omitempty"`
 	Base        string  `json:"base,omitempty"`
+	Image       Image   `json:"image,omitzero"`
 	Change      Change  `json:"change,omitzero"`
 	Branch      string  `json:"branch,omitempty"`
 	Commit      string  `json:"commit,omitempty"`

@@ -27,6 +27,7 @@ const (
 func (f *File) read(root yamlfile.Node) {
 	keys := root.Fields(yamlfile.Fields{
 		"env":         func(n yamlfile.Node) { f.Env = readEnv(n) },
+		"image":       f.readImage,
 		"steps":       f.readSteps,
 		"credentials": f.readCredentials,
 		"scope": func(n yamlfile.Node) {
@@ -38,9 +39,18 @@ func (f *File) read(root yamlfile.Node) {
 		"isolation": func(n yamlfile.Node) { f.Isolation = task.Level(n.Choice(task.Levels()...)) },
 		"limits":    f.Limits.read,
 		"publish":   f.Publish.read,
-	}, "on", "image", "setup", "services", "mode")
+	}, "on", "setup", "services", "mode")
 	if !keys["steps"] && (root.IsMap() || root.IsEmpty()) {
 		root.Failf(noSteps)
+	}
+}
+
+func (f *File) readImage(n yamlfile.Node) {
+	var ok bool
+	if f.Image, ok = n.Word(); ok {
+		if err := schema.CheckReference(f.Image); err != nil {
+			n.Failf("%v", err)
+		}
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 
 // File is a checked task file, with its defaults filled in.
 type File struct {
+	// Image is a registry reference or one of the operator's names, or empty for the default.
+	Image                        string
 	Env                          map[string]string
 	Steps                        []Step
 	Credentials                  []string

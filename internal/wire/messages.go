@@ -43,6 +43,8 @@ type Sync struct {
 // Prepare turns a copy of the template into one task's sandbox.
 type Prepare struct {
 	Hostname string `json:"hostname"`
+	// Env is the image's ENV.
+	Env []string `json:"env,omitempty"`
 	// Memory, in bytes, and Processes are the steps' limits.
 	Memory    int64 `json:"memory"`
 	Processes int   `json:"processes"`

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/sandbox"
 )
 
 const (
@@ -33,6 +34,8 @@ type Kit struct {
 	ImageDigest string
 	// Tree is the path of a folder with the same files.
 	Tree string
+
+	cache string
 }
 
 // installed is the kit file. It has no paths, so that a cache can be moved.
@@ -47,6 +50,14 @@ type installed struct {
 func kernelDir(cache, digest string) string { return filepath.Join(cache, "kernels", digest) }
 func treeDir(cache, digest string) string   { return filepath.Join(cache, "images", digest) }
 func imagePath(cache, digest string) string { return filepath.Join(cache, "images", digest+".ext4") }
+
+// With returns the kit with a sandbox's own image, if it has one, in place of the default.
+func (k Kit) With(own sandbox.Image) Kit {
+	if own != (sandbox.Image{}) {
+		k.Image, k.Tree, k.ImageDigest = own.Disk, own.Tree, ""
+	}
+	return k
+}
 
 // Load returns the kit in a cache folder.
 func Load(cache string) (Kit, error) {
@@ -67,6 +78,7 @@ func Load(cache string) (Kit, error) {
 		Image:         imagePath(cache, file.Image),
 		Tree:          treeDir(cache, file.Image),
 		ImageDigest:   "sha256:" + file.Image,
+		cache:         cache,
 	}
 	for _, path := range []string{kit.Kernel, kit.Image, kit.Tree} {
 		if _, err := os.Stat(path); err != nil {

@@ -47,6 +47,10 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	if err := os.MkdirAll(c.path(bundleDir), 0o700); err != nil {
 		return err
 	}
+	kit := d.options.Kit.With(spec.Image)
+	if err := kit.Pin(ctx, dir, kit.Tree); err != nil {
+		return err
+	}
 	m := manifest{Format: manifestFormat, Driver: Name, ID: "sluice-" + task.NewID()}
 	command := proc.Command{Jail: d.options.Tools.Jail, Limits: d.limits(spec)}
 	onDisk := proc.Root() && hasLoopDevices()
@@ -61,7 +65,7 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 		m.Delete = slices.Concat(d.argv(c.path(stateDir)), []string{"delete", "--force", m.ID})
 	}
 	command.Plan = func(user int) (jail.Plan, error) {
-		at, mounts, err := d.arrange(c, user, onDisk)
+		at, mounts, err := d.arrange(c, kit.Tree, user, onDisk)
 		if err == nil {
 			err = d.writeConfig(c.path(bundleDir, "config.json"), spec, at)
 		}
@@ -124,16 +128,16 @@ func stage() []jail.Mount {
 // arrange says where the parts are. Root's sandbox has users of its own, which
 // cannot enter Sluice's folders, so its parts are put together on a stage. There
 // the runtime's state and the scratch disk's mount end with its process.
-func (d *Driver) arrange(c container, user int, onDisk bool) (layout, []jail.Mount, error) {
-	kit, guest := d.options.Kit, d.options.Tools.Guest
+func (d *Driver) arrange(c container, tree string, user int, onDisk bool) (layout, []jail.Mount, error) {
+	guest := d.options.Tools.Guest
 	if !proc.Root() {
 		own := ids{os.Geteuid(), os.Getegid()}
-		return layout{tree: kit.Tree, guest: guest, bundle: c.path(bundleDir), state: c.path(stateDir), root: own, user: d.subordinate}, nil, nil
+		return layout{tree: tree, guest: guest, bundle: c.path(bundleDir), state: c.path(stateDir), root: own, user: d.subordinate}, nil, nil
 	}
 	on := func(name string) string { return filepath.Join(proc.Stage, name) }
 	at := layout{tree: on("tree"), guest: on("guest"), bundle: on(bundleDir), state: on(stateDir), root: ids{user, user}, user: ids{user + 1, user + 1}}
 	mounts := append(stage(),
-		jail.Mount{Kind: jail.ReadOnly, Source: kit.Tree, Target: at.tree},
+		jail.Mount{Kind: jail.ReadOnly, Source: tree, Target: at.tree},
 		jail.Mount{Kind: jail.ReadOnly, Source: guest, Target: at.guest},
 		jail.Mount{Kind: jail.Bind, Source: c.path(bundleDir, "config.json"), Target: filepath.Join(at.bundle, "config.json")},
 		jail.Mount{Kind: jail.Seal, Target: cgroup.Root},

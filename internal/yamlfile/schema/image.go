@@ -11,7 +11,9 @@ import (
 const maxReference = 512
 
 // IsImagePath reports whether text names an image by its path on the host.
-func IsImagePath(text string) bool { return strings.HasPrefix(text, "/") || strings.HasPrefix(text, ".") }
+func IsImagePath(text string) bool {
+	return strings.HasPrefix(text, "/") || strings.HasPrefix(text, ".")
+}
 
 // CheckReference says why text is not a reference to an image in a registry.
 func CheckReference(text string) error {

@@ -47,7 +47,12 @@ func (k Maker) Start(ctx context.Context, dir string, spec sandbox.Spec) error {
 	if err := v.Reset(); err != nil {
 		return err
 	}
-	err := k.withTemplate(ctx, k.manifest(spec), func(template VM) error {
+	k.Kit = k.Kit.With(spec.Image)
+	m := k.manifest(spec)
+	if err := k.Kit.Pin(ctx, dir, m.Program, m.Kernel, m.Image); err != nil {
+		return err
+	}
+	err := k.withTemplate(ctx, m, func(template VM) error {
 		for _, name := range snapshotFiles {
 			if err := hostfs.Clone(template.Path(name), v.Path(name)); err != nil {
 				return fmt.Errorf("copy the VM template: %w", err)

@@ -103,6 +103,7 @@ func (s *Screen) result(t task.State) {
 	s.Field("branch", t.Branch)
 	s.Field("commit", t.Commit)
 	s.Field("pull request", t.PullRequest)
+	s.Field("image", t.Image.String())
 	s.Field("isolation", t.Isolation)
 	for _, warning := range t.Warnings {
 		s.Field("warning", warning)

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice-run/sluice/internal/cli/internal/view"
+	"github.com/sluice-run/sluice/internal/control"
+	"github.com/sluice-run/sluice/internal/host"
+)
+
+func (a *app) pruneCommand() *cobra.Command {
+	var (
+		file string
+		all  bool
+	)
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Remove unused images, kernels and templates from the cache",
+		Long: `Remove images, old kernels, old Firecracker releases and VM templates from the
+cache, least recently used first, until it is within cache.size.
+
+What setup last installed stays, and so does all that a running or parked task
+needs, whichever state folder it is in.`,
+		Example: `  sluice prune
+  sluice prune --all    # everything that nothing needs`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, _, err := a.loadConfig(file)
+			if err != nil {
+				return control.Errorf(control.Invalid, "%v", err)
+			}
+			size := cfg.CacheSize
+			if all {
+				size = 0
+			}
+			pruned, err := host.Prune(cmd.Context(), a.env, size)
+			if err != nil {
+				return err
+			}
+			return emit(a, pruned, func() {
+				for _, entry := range pruned.Removed {
+					a.stdout.Say(view.Plain, "removed", fmt.Sprintf("%s %s (%s)", entry.Kind, cmp.Or(entry.Name, entry.Path), mebibytes(entry.Size)))
+				}
+				a.stdout.Printf("Freed %s. The cache takes %s, and cache.size is %s.\n", mebibytes(pruned.Freed), mebibytes(pruned.Size), mebibytes(cfg.CacheSize))
+			})
+		},
+	}
+	cmd.Flags().StringVar(&file, "config", "", "the operator's `FILE`")
+	cmd.Flags().BoolVar(&all, "all", false, "remove everything that nothing needs, whatever the cache's size")
+	return cmd
+}
+
+func mebibytes(n int64) string { return fmt.Sprintf("%d MiB", (n+1<<20-1)>>20) }

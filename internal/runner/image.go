@@ -1,0 +1,147 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
+	"github.com/sluice-run/sluice/sandbox/image"
+)
+
+// imageName is empty for the default image.
+func (s *session) imageName() string { return cmp.Or(s.start.Image, s.file.Image) }
+
+// startNotes tells an approver what the task file does not show.
+func startNotes(start task.Start) []string {
+	if start.Image == "" {
+		return inputNotes(start.Inputs)
+	}
+	return append(inputNotes(start.Inputs), "image "+inert(start.Image))
+}
+
+// Pull puts the task's image in the cache, where it stays until the task ends.
+func (r *Runner) Pull(ctx context.Context, ref task.Ref) (task.Pulled, error) {
+	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Pulled, error) {
+		if s.book.progress().image == nil {
+			c, err := s.setting()
+			if err == nil {
+				err = c.pull(ctx)
+			}
+			if err != nil {
+				return task.Pulled{}, err
+			}
+		}
+		return task.Pulled{Image: *s.book.progress().image, Journal: s.book.head()}, nil
+	})
+}
+
+func (c *setting) pull(ctx context.Context) error {
+	cache, err := store.CacheDir(c.env.Get)
+	if err != nil {
+		return task.Permanent(err)
+	}
+	source := c.config.Image(c.imageName())
+	c.stage("pull", "Pull the image "+inert(source))
+	if err := c.book.record(journal.Record{Kind: journal.KindImage, Action: inert(source)}); err != nil {
+		return err
+	}
+	if err := c.mayPull(source); err != nil {
+		return task.Permanent(err)
+	}
+	network := gate.NewNetwork(c.route)
+	defer network.CloseIdle()
+	pulled, digest, err := image.Pull(ctx, cache, image.Request{
+		Name: source, Owner: c.store.LivePath(), Transport: network.Downloads(c.underCeiling), Progress: c.note,
+		Login: func(ctx context.Context, registry string) (authn.AuthConfig, error) {
+			l, err := config.DockerLogin(ctx, c.env, registry)
+			return authn.AuthConfig{Username: l.Username, Password: l.Password, IdentityToken: l.IdentityToken, RegistryToken: l.RegistryToken}, task.Permanent(err)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	c.note("its digest is " + digest)
+	if pruned, err := image.Prune(ctx, cache, c.config.CacheSize); err != nil {
+		c.warn("the cache could not be pruned: " + err.Error())
+	} else if pruned.Size > c.config.CacheSize {
+		c.warn(fmt.Sprintf("the cache takes %s, all of it in use, and cache.size is %s", size(pruned.Size), size(c.config.CacheSize)))
+	}
+	return c.book.record(journal.Record{Kind: journal.KindImage, Image: &task.Image{Name: c.imageName(), Digest: digest, ID: pulled.ID}})
+}
+
+// mayPull judges the request for an image's manifest before any is sent, so that
+// the ceiling also holds for an image that is in the cache.
+func (c *setting) mayPull(source string) error {
+	if filepath.IsAbs(source) {
+		return nil
+	}
+	ref, err := name.ParseReference(source)
+	if err != nil {
+		return err
+	}
+	u, err := policy.ParseURL(fmt.Sprintf("https://%s/v2/%s/manifests/%s", ref.Context().RegistryStr(), ref.Context().RepositoryStr(), ref.Identifier()))
+	if err != nil {
+		return err
+	}
+	return c.underCeiling("GET", u)
+}
+
+// underCeiling judges a request of a pull. The task's own scope has no say, since
+// naming the image is the task's consent.
+func (c *setting) underCeiling(method string, u policy.URL) error {
+	action, err := policy.HTTP(method, u)
+	if err != nil || c.config.Ceiling == nil {
+		return err
+	}
+	switch verdict := policy.New(policy.Scope{Otherwise: new(policy.Allow)}).Narrow("operator", *c.config.Ceiling).Judge(action); verdict.Effect {
+	case policy.Allow:
+		return nil
+	case policy.Ask:
+		return fmt.Errorf("%s A pull cannot wait for one; allow %s %s://%s%s under `ceiling` in sluice.yml", verdict.Reason, method, u.Scheme(), u.Authority(), u.Path())
+	default:
+		return errors.New(verdict.Reason)
+	}
+}
+
+// root returns the image that was pulled, or the zero value for the default one.
+func (c *setting) root() (image.Pulled, error) {
+	if c.imageName() == "" {
+		return image.Pulled{}, nil
+	}
+	recorded := c.book.progress().image
+	if recorded == nil {
+		return image.Pulled{}, task.Permanent(errors.New("the task's image has not been pulled"))
+	}
+	cache, err := store.CacheDir(c.env.Get)
+	if err != nil {
+		return image.Pulled{}, task.Permanent(err)
+	}
+	pulled, err := image.Open(cache, recorded.ID)
+	if err != nil {
+		return pulled, task.Permanent(fmt.Errorf("the task's image is gone from the cache (%w); run it again", err))
+	}
+	return pulled, nil
+}
+
+// imageLine names the image in a pull request, without the host's folders.
+func imageLine(used *task.Image) string {
+	if used == nil {
+		return ""
+	}
+	shown := *used
+	if filepath.IsAbs(shown.Name) {
+		shown.Name = filepath.Base(shown.Name)
+	}
+	return "\n- Image: " + task.Code(shown.String(), 1000)
+}
