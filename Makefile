@@ -17,7 +17,7 @@ LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 .NOTPARALLEL:
-.PHONY: build install uninstall setup demo unit test test-full lint clean help need-go need-npm
+.PHONY: build install uninstall setup demo unit test test-full lint clean help need-go need-npm need-pip
 
 build: need-go ## Build sluice, sluice-guest and sluice-jail in bin/
 	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
@@ -34,7 +34,7 @@ uninstall: ## Remove the programs; tasks and the cache stay
 
 setup: build ## Install whichever of QEMU, the guest kernel and the default image are missing
 	@echo 'Checking for QEMU, the guest kernel and the default image. What is missing is listed, then installed.'
-	bin/sluice setup --yes $(SETUPFLAGS)
+	bin/sluice setup --yes --no-packages $(SETUPFLAGS)
 
 demo: setup ## Run a sample task in a VM, from approval to branch
 	@$(GO) run ./examples/demo bin/sluice
@@ -47,7 +47,7 @@ test: TAGS := integration
 test-full: TAGS := integration,full
 test: ## Set up, then run the unit, integration and end-to-end tests
 test-full: ## The same, with the tests that are slow or need further programs
-test test-full: setup need-npm
+test test-full: setup need-npm need-pip
 	@echo "The first run also fetches GitHub's API description (npm @octokit/openapi, 30 MB) into ~/.cache/sluice-test."
 	$(GO) test -tags $(TAGS) -count=1 -timeout $(if $(filter test,$@),20m,60m) $(TESTFLAGS) $(PKG)
 
@@ -79,3 +79,10 @@ need-npm:
 	apt='env DEBIAN_FRONTEND=noninteractive apt-get -qq'; [ "$$(id -u)" = 0 ] || apt="sudo $$apt"; \
 	echo "Installing npm, which fetches GitHub's API description for the tests, with: $$apt install npm"; \
 	$$apt update; $$apt install -y --no-install-recommends npm
+
+need-pip:
+	@python3 -m pip --version >/dev/null 2>&1 && exit; \
+	command -v apt-get >/dev/null || { echo "A test runs pip. Install python3 and pip, then run this again." >&2; exit 1; }; \
+	apt='env DEBIAN_FRONTEND=noninteractive apt-get -qq'; [ "$$(id -u)" = 0 ] || apt="sudo $$apt"; \
+	echo "Installing pip, which a test runs, with: $$apt install python3-pip"; \
+	$$apt update; $$apt install -y --no-install-recommends python3-pip

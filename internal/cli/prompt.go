@@ -150,7 +150,7 @@ func (k keyboard) discard() error { return unix.IoctlSetInt(int(k), unix.TCFLSH,
 // readLine returns a line that was ended with Enter. It polls, so that no read is
 // left behind to take what is typed after ctx is done.
 func (k keyboard) readLine(ctx context.Context) (string, error) {
-	const longest = 80
+	const longest = 1024
 	var line []byte
 	for ctx.Err() == nil {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(k), Events: unix.POLLIN}}, 50)

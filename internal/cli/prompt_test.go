@@ -112,7 +112,7 @@ func TestP5OnlyAnExplicitYesApproves(t *testing.T) {
 		{[]string{ctrlD}, "nothing"},
 		{[]string{"y" + ctrlD + ctrlD}, "nothing"},
 		{[]string{"yy\r", "yes please\r", "ye\r", "ok\r", ctrlD}, "nothing"},
-		{[]string{"y" + strings.Repeat(" ", 200) + "not\r", ctrlD}, "nothing"},
+		{[]string{"y" + strings.Repeat(" ", 2000) + "not\r", ctrlD}, "nothing"},
 	} {
 		p := newPerson(t)
 		p.willType(c.typed...)

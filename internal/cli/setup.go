@@ -21,9 +21,9 @@ import (
 
 func (a *app) setupCommand() *cobra.Command {
 	var (
-		yes  bool
-		file string
-		wish host.Wish
+		yes, noPackages bool
+		file            string
+		wish            host.Wish
 	)
 	cmd := &cobra.Command{
 		Use:   "setup",
@@ -33,7 +33,10 @@ func (a *app) setupCommand() *cobra.Command {
 Programs come from the distribution's packages, through sudo unless you are root.
 The kernel and the default image are built from Debian's signed packages, into a
 cache that every state folder shares. Where KVM works, Firecracker comes from its
-makers' release. Setup lists all that first, and asks.`,
+makers' release. Setup lists all that first, and asks.
+
+It then adds to the operator's file the package registries that this host's own
+tools use, and asks for the others. It changes nothing that is written there.`,
 		Example: `  sluice setup
   sluice setup --yes                        # without asking
   sluice setup --driver gvisor              # for a host without KVM
@@ -52,6 +55,9 @@ makers' release. Setup lists all that first, and asks.`,
 					err = setup.Run(ctx, a.env, os.Stderr)
 				}
 			}
+			if err == nil && !noPackages {
+				err = a.setupPackages(ctx, file, yes)
+			}
 			if err != nil {
 				return err
 			}
@@ -63,6 +69,7 @@ makers' release. Setup lists all that first, and asks.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&yes, "yes", "y", false, "install without asking")
+	flags.BoolVar(&noPackages, "no-packages", false, "leave the operator's file alone, and look for no registry")
 	flags.StringVar(&file, "config", "", "the operator's `FILE`")
 	flags.StringSliceVar(&wish.Drivers, "driver", nil, "set up these `DRIVERS`, and check the first, in place of sandbox.driver")
 	flags.BoolVar(&wish.Update, "update", false, "build the kernel and the default image anew")

@@ -65,21 +65,16 @@ func Find(flag string, env Env) (string, error) {
 	if path := env.Get("SLUICE_CONFIG"); path != "" {
 		return named(path, "SLUICE_CONFIG")
 	}
-	// A relative folder would make the working directory a source of configuration.
-	base := env.Get("XDG_CONFIG_HOME")
-	if !filepath.IsAbs(base) {
-		base = filepath.Join(env.Get("HOME"), ".config")
-	}
-	if !filepath.IsAbs(base) {
+	path := UsualPath(env)
+	if path == "" {
 		return "", nil
 	}
 	// Running without a file that is there would drop its ceiling. So a broken
 	// link, a folder that cannot be read and the other extension are errors.
-	path := filepath.Join(base, "sluice", "sluice.yml")
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		return named(path, "the configuration folder")
 	}
-	other := filepath.Join(base, "sluice", "sluice.yaml")
+	other := filepath.Join(filepath.Dir(path), "sluice.yaml")
 	if _, err := os.Lstat(other); err == nil {
 		return "", fmt.Errorf("%s is not read under that name; rename it to sluice.yml", other)
 	}

@@ -29,6 +29,7 @@ func (r reader) readSecret(n yamlfile.Node) Secret {
 		n.Failf("%s must say where the secret is, and never hold it; %s", n.Name(), fix)
 		return s
 	}
+	n.Expect("env", "file", "command")
 	entries := n.Entries()
 	if len(entries) != 1 {
 		n.Failf("%s must have exactly one source; %s", n.Name(), fix)

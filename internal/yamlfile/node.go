@@ -59,6 +59,7 @@ func (n Node) IsList() bool { return n.value.Kind == yaml.SequenceNode }
 
 // List returns the items of a sequence. A lone scalar is a list of one.
 func (n Node) List() []Node {
+	n.note(func(s *sighting) { s.list = true })
 	switch {
 	case n.IsEmpty():
 		return nil
@@ -84,6 +85,7 @@ type Entry struct {
 // Entries returns a mapping's own entries in order, then those that its merge
 // key adds. An empty node has none.
 func (n Node) Entries() []Entry {
+	n.note(func(s *sighting) { s.mapping = true })
 	if n.IsEmpty() {
 		return nil
 	}
@@ -143,6 +145,7 @@ type Keys map[string]bool
 // a misspelt key is not also reported as missing.
 func (n Node) Fields(fields Fields, unsupported ...string) Keys {
 	known := slices.Sorted(maps.Keys(fields))
+	n.Expect(known...)
 	seen := Keys{}
 	for _, entry := range n.Entries() {
 		seen[entry.Name] = true

@@ -13,6 +13,7 @@ import (
 
 // Text returns a scalar as it was written, which may be empty. It has no NUL.
 func (n Node) Text() (string, bool) {
+	n.note(func(s *sighting) { s.text = true })
 	switch {
 	case n.IsMap(), n.IsList():
 		n.Failf(`%s must be text; if it starts with [ or { or contains ": ", put it in quotes`, n.Name())
@@ -46,6 +47,7 @@ func (n Node) Word() (string, bool) {
 
 // Choice returns the option that the node names, in whatever case, or "".
 func (n Node) Choice(options ...string) string {
+	n.note(func(s *sighting) { s.scalar = &Schema{Enum: options} })
 	text, ok := n.Word()
 	if lower := strings.ToLower(text); slices.Contains(options, lower) {
 		return lower
@@ -59,6 +61,9 @@ func (n Node) Choice(options ...string) string {
 
 // Bool reads true or false, and also yes, no, on and off.
 func (n Node) Bool() bool {
+	defer n.note(func(s *sighting) {
+		s.scalar = &Schema{AnyOf: []*Schema{{Type: []string{"boolean"}}, {Enum: []string{"true", "false", "yes", "no", "on", "off"}}}}
+	})
 	switch strings.ToLower(n.value.Value) {
 	case "yes", "on":
 		return true
@@ -70,6 +75,9 @@ func (n Node) Bool() bool {
 
 // Int reads a decimal integer from least to most.
 func (n Node) Int(least, most int64) int64 {
+	n.note(func(s *sighting) {
+		s.scalar = &Schema{Type: []string{"integer", "string"}, Minimum: &least, Maximum: &most}
+	})
 	text, ok := n.Word()
 	if !ok {
 		return 0

@@ -73,6 +73,8 @@ type document struct {
 	lines [][]rune
 	// nodes and bytes count what measure has seen.
 	nodes, bytes int
+	// sighting is set only by Describe.
+	sighting *sighting
 }
 
 func (d *document) fail(line, column int, message string) {

@@ -47,6 +47,8 @@ func rules(n yamlfile.Node) []policy.Rule {
 }
 
 func rule(n yamlfile.Node) (policy.Rule, bool) {
+	kinds := []string{"change", "http", "packages"}
+	n.Expect(kinds...)
 	if !n.IsMap() || len(n.Entries()) != 1 {
 		n.Failf(`a rule is one kind with its text; write each as "- http: GET https://example.com/**" or "- change: docs/**", without the quotes`)
 		return policy.Rule{}, false
@@ -56,11 +58,14 @@ func rule(n yamlfile.Node) (policy.Rule, bool) {
 		entry.Key.Failf("%q rules are not supported in this version of Sluice; use http, change or packages", entry.Name)
 		return policy.Rule{}, false
 	}
-	if kinds := []string{"change", "http", "packages"}; !slices.Contains(kinds, entry.Name) {
+	if !slices.Contains(kinds, entry.Name) {
 		entry.Unknown(kinds...)
 		return policy.Rule{}, false
 	}
 	text, ok := entry.Value.Word()
+	if ok && entry.Name == "packages" {
+		ok = entry.Value.Choice(policy.Ecosystems()...) != ""
+	}
 	if !ok {
 		return policy.Rule{}, false
 	}
