@@ -32,13 +32,17 @@ func joined(most int, parts ...string) *rapid.Generator[string] {
 
 // The vocabulary is small, so that rules and actions often meet.
 var (
-	origins = oneOf("https://a.example", "https://b.example")
+	origins      = oneOf("https://a.example", "https://b.example")
+	anyEcosystem = oneOf("go", "npm")
 
 	anyRule = rapid.Custom(func(t *rapid.T) policy.Rule {
 		glob := joined(2, "/a", "/b", "/*", "/**").Draw(t, "glob")
 		kind, text := "change", "a"+glob
 		if rapid.IntRange(0, 3).Draw(t, "kind") < 3 {
 			kind, text = "http", oneOf("* ", "GET ", "POST ").Draw(t, "method")+origins.Draw(t, "origin")+glob
+		}
+		if rapid.IntRange(0, 3).Draw(t, "packages") == 3 {
+			kind, text = "packages", anyEcosystem.Draw(t, "ecosystem")
 		}
 		rule, err := policy.ParseRule(kind, text)
 		if err != nil {
@@ -62,6 +66,9 @@ var (
 		a, err := policy.ParseAction(oneOf("GET ", "HEAD ", "POST ").Draw(t, "method") + origins.Draw(t, "origin") + name)
 		if err != nil {
 			t.Fatal(err)
+		}
+		for _, ecosystem := range rapid.SliceOfN(anyEcosystem, 0, 2).Draw(t, "registries") {
+			a = a.AtRegistry(ecosystem, rapid.Bool().Draw(t, "read"))
 		}
 		if rapid.Bool().Draw(t, "implied") {
 			return a.Implied()

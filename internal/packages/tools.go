@@ -28,9 +28,8 @@ func (r Registries) Settings(ecosystems []string, home string) Settings {
 		case "go":
 			s.Env["GOPROXY"] = index
 		case "npm":
-			for _, name := range []string{"npm_config_registry", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"} {
-				s.Env[name] = index
-			}
+			s.Env["npm_config_registry"] = index + "/"
+			s.Env["YARN_NPM_REGISTRY_SERVER"], s.Env["COREPACK_NPM_REGISTRY"] = index, index
 		case "pypi":
 			s.Env["PIP_INDEX_URL"], s.Env["UV_DEFAULT_INDEX"] = index+"/", index+"/"
 			if hosts := plainHosts(r[ecosystem]); hosts != "" {
