@@ -33,6 +33,8 @@ sandbox:
   capacity: {cpus: 16, memory: 64G, disk: 1TiB}
 github: {app: 123, key: {file: keys/app.pem}, url: "https://GHE.example.com/"}
 approvals: {expire: 2d}
+images: {tools: ./tools.tar, go: "golang:1.26"}
+cache: {size: 5GiB}
 hosts:
   Billing.Example.com: {address: "127.0.0.1:8443", ca: ca.pem}
   wiki.example.com:443:
@@ -83,7 +85,9 @@ ceiling:
 			"script":  bearer(config.Secret{Command: []string{"/bin/sh", "-c", "cat a | head -1"}, Dir: dir}),
 			"home":    bearer(config.Secret{File: "~/token"}),
 		},
-		Ceiling: &policy.Scope{Deny: []policy.Rule{rule}},
+		Ceiling:   &policy.Scope{Deny: []policy.Rule{rule}},
+		Images:    map[string]string{"tools": dir + "/tools.tar", "go": "golang:1.26"},
+		CacheSize: 5 << 30,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -95,6 +99,7 @@ func TestDefaults(t *testing.T) {
 		Driver:      "auto",
 		GitHub:      config.GitHub{URL: "https://github.com", API: "https://api.github.com"},
 		Expire:      72 * time.Hour,
+		CacheSize:   20 << 30,
 		Hosts:       map[string]config.Host{},
 		Credentials: map[string]config.Credential{},
 	}

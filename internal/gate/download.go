@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/sluice-run/sluice/internal/task"
@@ -60,6 +61,10 @@ func (d downloads) RoundTrip(r *http.Request) (*http.Response, error) {
 	timer := time.AfterFunc(stallPatience, func() { cancel(fmt.Errorf("%s sent nothing for %s", u.Host(), stallPatience)) })
 	body := &watchedBody{timer: timer, cancel: cancel}
 	r = r.Clone(ctx)
+	// A redirect's signature may cover the very spelling of its query.
+	if !strings.Contains(r.URL.RawQuery, " ") {
+		target.RawQuery = r.URL.RawQuery
+	}
 	r.URL, r.Host = target, ""
 	reply, err := d.pooled.RoundTrip(r)
 	timer.Stop()

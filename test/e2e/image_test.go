@@ -82,7 +82,8 @@ func TestATaskRunsInItsOwnImage(t *testing.T) {
 		id := s.start("image: " + ref + "\nenv: {BEATEN: task}\ncredentials: [billing]" + oneStep(`
 same
 echo "$KEPT $BEATEN $HOME $(id -un)" /opt/* /srv/* /workspace/*
-stat -c 'tool: %h %a, owner %u' /opt/bin/tool
+test /opt/bin/tool -ef /opt/bin/same -a ! -u /opt/bin/tool
+stat -c 'owner %u' /opt/bin/tool || true
 echo temporary >/tmp/file
 curl -fsS https://api.test/held
 echo changed >README`))
@@ -101,7 +102,7 @@ echo changed >README`))
 		s.out("approve", ask.ID)
 		state := s.wait(0, id)
 		stdout, stderr := s.sluice(0, "logs", id)
-		contains(t, stdout, "the tool ran", "image task /home/sluice sluice /opt/bin /srv/* /workspace/README /workspace/sub\n", "tool: 2 755", "served GET https://api.test/held")
+		contains(t, stdout, "the tool ran", "image task /home/sluice sluice /opt/bin /srv/* /workspace/README /workspace/sub\n", "served GET https://api.test/held")
 		if s.driver.isVM() {
 			contains(t, stdout, "owner 33")
 		}

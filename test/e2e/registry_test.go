@@ -69,6 +69,8 @@ func (r *imageRegistry) serve(w http.ResponseWriter, request *http.Request) {
 	switch _, password, _ := request.BasicAuth(); {
 	case request.Host == storageHost && authorization != "":
 		http.Error(w, "the registry's token reached another host", http.StatusBadRequest)
+	case request.Host == storageHost && request.URL.RawQuery != "signature="+r.token+"%7e":
+		http.Error(w, "the signature was changed", http.StatusForbidden)
 	case request.Host == storageHost:
 		r.blobsSent.Add(1)
 		r.back.Config.Handler.ServeHTTP(w, request)
@@ -78,7 +80,7 @@ func (r *imageRegistry) serve(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="https://%s/token",service="test"`, r.realm.Load()))
 		w.WriteHeader(http.StatusUnauthorized)
 	case strings.Contains(request.URL.Path, "/blobs/"):
-		http.Redirect(w, request, fmt.Sprintf("https://%s%s?signature=%s", r.blobs.Load(), request.URL.Path, r.token), http.StatusTemporaryRedirect)
+		http.Redirect(w, request, fmt.Sprintf("https://%s%s?signature=%s%%7e", r.blobs.Load(), request.URL.Path, r.token), http.StatusTemporaryRedirect)
 	default:
 		r.back.Config.Handler.ServeHTTP(w, request)
 	}
