@@ -42,9 +42,9 @@ type Command struct {
 	Namespaces uintptr
 	// Limits apply if control groups can be used.
 	Limits cgroup.Limits
-	// Stdin and Stdout may be nil. Files become descriptors 3 and up.
-	Stdin, Stdout *os.File
-	Files         []*os.File
+	// Without Stdout or Stderr, that goes to OutputFile. Files become descriptors 3 and up.
+	Stdin, Stdout, Stderr *os.File
+	Files                 []*os.File
 	// Plan is called once the process exists. No other live sandbox has the ID
 	// user or the one after it.
 	Plan func(user int) (jail.Plan, error)
@@ -90,6 +90,9 @@ func (d Dir) Start(c Command) error {
 	}
 	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
+	}
+	if c.Stderr != nil {
+		cmd.Stderr = c.Stderr
 	}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return errors.Join(err, exit.Close())
