@@ -17,7 +17,7 @@ LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 .NOTPARALLEL:
-.PHONY: build install uninstall setup demo unit test test-full lint clean help need-go need-npm
+.PHONY: build install uninstall setup demo unit test test-full test-nested lint clean help need-go need-npm
 
 build: need-go ## Build sluice, sluice-guest and sluice-jail in bin/
 	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
@@ -51,6 +51,11 @@ test test-full: setup need-npm
 	@echo "The first run also fetches GitHub's API description (npm @octokit/openapi, 30 MB) into ~/.cache/sluice-test."
 	$(GO) test -tags $(TAGS) -count=1 -timeout $(if $(filter test,$@),20m,60m) $(TESTFLAGS) $(PKG)
 
+test-nested: setup ## Run the conformance tests on SLUICE_TEST_FIRECRACKER, in an emulated host with KVM
+	$(GO) test -c -tags integration -o .tools/e2e.test ./test/e2e
+	$(GO) build -ldflags='-s -w' -o .tools/rogue ./test/rogue
+	SLUICE_TEST_ROGUE=.tools/rogue test/nested/run .tools/e2e.test -test.v -test.timeout=2h -test.run=^TestConformance $(TESTFLAGS)
+
 lint: need-go $(LINT) ## Run go vet and golangci-lint, on tests and every build tag too
 	$(GO) vet -tags integration,full $(PKG)
 	$(LINT) run $(PKG)
@@ -63,7 +68,7 @@ clean: ## Remove bin/ and .tools/
 	rm -rf bin .tools
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 # `go list` fails if this Go is older than go.mod asks and cannot fetch a newer one.
 need-go:
