@@ -3,6 +3,7 @@ package taskfile
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/yamlfile"
@@ -70,8 +71,15 @@ func readScript(n yamlfile.Node) string {
 		return ""
 	}
 	script, _ := n.TextUpTo(maxScript)
+	// sh would take the line for a comment, and misread the rest without failing.
+	if first, _, _ := strings.Cut(strings.TrimSpace(script), "\n"); strings.HasPrefix(first, "#!") && !plainShell.MatchString(first) {
+		n.Failf(`"run" is a script for /bin/sh -e, which would ignore %.60q; remove that line, or put the script between the lines bash -e <<'END' and END, with the program that it needs in place of bash -e`, first)
+	}
 	return script
 }
+
+// plainShell matches a #! line that asks for what a step gets anyway.
+var plainShell = regexp.MustCompile(`^#!\s*(/usr)?/bin/(env\s+)?sh(\s+-e)?\s*$`)
 
 func readDir(n yamlfile.Node) string {
 	dir := path.Clean(readLine(n, maxDir))
