@@ -125,6 +125,8 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 		"celing: {}":                                       `1:1: unknown key "celing" in the file; did you mean "ceiling"?`,
 		"sandbox: {driver: docker}":                        "use auto, firecracker, qemu, gvisor or container",
 		"sandbox: {minimum: {qemu: latest}}":               "is not a version",
+		"sandbox: {minimum: {runsc: 2026.01.01}}":          "the date of a release",
+		"sandbox: {minimum: {runsc: 202601}}":              "the date of a release",
 		"approvals: {expire: 0s}":                          "from 1s to 365d",
 		"github: {app: 1}":                                 "no private key",
 		"github: {key: {env: A}}":                          "no GitHub App",

@@ -62,7 +62,12 @@ func (r reader) readSandbox(n yamlfile.Node) {
 	})
 }
 
-var versionPattern = regexp.MustCompile(`^v?\d{1,9}(\.\d{1,9}){0,3}$`)
+var (
+	versionPattern = regexp.MustCompile(`^v?\d{1,9}(\.\d{1,9}){0,3}$`)
+	// runscPattern is a date. Every release is newer than any smaller number, so
+	// another form would be a minimum that refuses nothing.
+	runscPattern = regexp.MustCompile(`^(release-)?20\d{6}(\.\d{1,9})?$`)
+)
 
 func (m *Minimum) read(n yamlfile.Node) {
 	fields := yamlfile.Fields{
@@ -71,9 +76,13 @@ func (m *Minimum) read(n yamlfile.Node) {
 	}
 	for _, program := range []string{"firecracker", "qemu", "kernel", "runsc", "runc", "crun"} {
 		fields[program] = func(n yamlfile.Node) {
+			pattern, form := versionPattern, "numbers with dots between, such as 1.16.1"
+			if program == "runsc" {
+				pattern, form = runscPattern, "the date of a release, such as 20260101"
+			}
 			version, ok := n.Word()
-			if ok && !versionPattern.MatchString(version) {
-				n.Failf("%.40q is not a version; write numbers with dots between, such as 1.16.1, or a date such as 20260101 for runsc", version)
+			if ok && !pattern.MatchString(version) {
+				n.Failf("%.40q is not a version of %s; write %s", version, program, form)
 			}
 			if m.Versions == nil {
 				m.Versions = map[string]string{}
