@@ -19,6 +19,8 @@ import (
 const (
 	maxReason  = 2000
 	decideWait = time.Minute
+	// rivalWait is how long a rival decision gets to be recorded.
+	rivalWait = 2 * time.Second
 )
 
 // Answer is what the operator says to an ask.
@@ -200,8 +202,7 @@ func (c *Control) sendDecision(ctx context.Context, decision task.Decision) erro
 	}
 	rejection, rejected := errors.AsType[*temporal.ApplicationError](err)
 	if rejected || isNotFound(err) {
-		// Another decision, the expiry or the task's end may have come first.
-		if _, why := c.Approval(ctx, decision.Ask); KindOf(why) == Conflict {
+		if why := c.whatCameFirst(ctx, decision.Ask); why != nil {
 			return why
 		}
 	}
@@ -209,4 +210,19 @@ func (c *Control) sendDecision(ctx context.Context, decision task.Decision) erro
 		return Errorf(Conflict, "%s", rejection.Message())
 	}
 	return fmt.Errorf("the decision was not confirmed: %w; `sluice approvals %s` says whether it still waits", err, decision.Ask)
+}
+
+// whatCameFirst returns the Conflict that names another decision, the expiry or the
+// task's end, or nil if the ask goes on waiting. The workflow turns a decision
+// away while it records a rival, and until then the ask is shown as waiting.
+func (c *Control) whatCameFirst(ctx context.Context, askID string) error {
+	for end := time.Now().Add(rivalWait); ; {
+		_, why := c.Approval(ctx, askID)
+		if KindOf(why) == Conflict {
+			return why
+		}
+		if why != nil || time.Now().After(end) || sleep(ctx, pollBusy) != nil {
+			return nil
+		}
+	}
 }
