@@ -140,7 +140,17 @@ func (a *app) deciding(approve bool, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer a.tellOfOtherAsks(ctx, s, decided.Task)
 		return emit(a, decided, func() { a.stdout.Printf("%s\n", decisionLine(a.stdout, decided)) })
 	}
 	return cmd
+}
+
+// tellOfOtherAsks says why a task stays still after a decision. The decision
+// stands whether or not the task can be read.
+func (a *app) tellOfOtherAsks(ctx context.Context, s *session, id string) {
+	if state, err := s.Get(ctx, id); err == nil && len(state.Approvals) > 0 {
+		a.stderr.Printf("Task %s has %s waiting, and sends nothing until all are decided; `sluice approvals` lists them.\n",
+			id, view.Count(len(state.Approvals), "more approval"))
+	}
 }

@@ -137,8 +137,12 @@ func (a *app) diff(ctx context.Context, s *session, id string) error {
 		return err
 	}
 	if !a.json {
-		if state.Change == (task.Change{}) {
+		switch {
+		case state.Change != (task.Change{}):
+		case state.Status == task.Succeeded:
 			a.stderr.Printf("Task %s has no change.\n", id)
+		default:
+			a.stderr.Printf("Task %s has no change, or ended (%s) before its change was collected.\n", id, state.Status)
 		}
 		return a.copyOut(patch)
 	}
