@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -87,7 +90,29 @@ func (p *countingPen) limit(call wire.Prepare) error {
 	return nil
 }
 
-func (*countingPen) admit(int) error { return nil }
+// admit makes the steps the first that the kernel ends for want of memory. Not
+// every kernel has the file, and the host's bound holds without it.
+func (*countingPen) admit(pid int) error {
+	_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)
+	return nil
+}
+
+// reserveThreads leaves Go's runtime with idle threads. In a container the steps
+// can use up all that the host allows, and failing to make one would end this program.
+func reserveThreads() {
+	const spare = 16
+	var made, done sync.WaitGroup
+	made.Add(spare)
+	for range spare {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			made.Done()
+			made.Wait()
+		})
+	}
+	done.Wait()
+}
 
 func (*countingPen) hold(still bool) error {
 	if still {
@@ -105,13 +130,19 @@ func (p *countingPen) exceeded() string {
 	}
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
-	var processes int
+	names = slices.DeleteFunc(names, func(name string) bool {
+		pid, _ := strconv.Atoi(name)
+		return pid <= 1
+	})
+	// The list alone shows a fork bomb, which leaves little time for a closer look.
+	processes := len(names)
 	var memory int64
 	for _, name := range names {
-		if pid, _ := strconv.Atoi(name); pid > 1 {
-			if processes++; p.measure == wire.MemoryByProcess {
-				memory += privateMemory(name)
-			}
+		if processes > p.limits.Processes {
+			break
+		}
+		if processes += furtherThreads(name); p.measure == wire.MemoryByProcess {
+			memory += privateMemory(name)
 		}
 	}
 	if p.measure == wire.MemoryByKernel {
@@ -124,6 +155,15 @@ func (p *countingPen) exceeded() string {
 		return wire.LimitMemory
 	}
 	return ""
+}
+
+// furtherThreads reads the count off the links to a folder, which is cheaper than listing it.
+func furtherThreads(pid string) int {
+	var st unix.Stat_t
+	if unix.Stat("/proc/"+pid+"/task", &st) != nil {
+		return 0
+	}
+	return max(0, int(st.Nlink)-3)
 }
 
 func privateMemory(pid string) int64 {

@@ -42,10 +42,10 @@ type step struct {
 
 func newSteps(sys system) (s *steps, err error) {
 	s = &steps{pen: &countingPen{measure: os.Getenv(wire.MemoryVariable)}}
-	if !sys.container {
-		if s.pen, err = newGroupPen(); err != nil {
-			return nil, err
-		}
+	if sys.container {
+		reserveThreads()
+	} else if s.pen, err = newGroupPen(); err != nil {
+		return nil, err
 	}
 	if s.spawner, err = newSpawner(); err != nil {
 		return nil, err

@@ -45,9 +45,14 @@ func (d *Driver) writeConfig(path string, spec sandbox.Spec, at layout) error {
 	for _, namespace := range namespaces {
 		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: namespace})
 	}
+	// gVisor's kernel dies if the host refuses it a thread, so it must refuse first.
+	if d.runtime == runsc || proc.GroupTrouble() != nil {
+		most := uint64(spec.Processes + processOverhead)
+		config.Process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Soft: most, Hard: most}}
+	}
 	if d.runtime == runsc {
 		config.Process.Env = append(config.Process.Env, wire.MemoryVariable+"="+wire.MemoryByKernel)
-	} else if err := shareKernel(config, spec); err != nil {
+	} else if err := shareKernel(config); err != nil {
 		return err
 	}
 	text, err := json.Marshal(config)
@@ -58,7 +63,7 @@ func (d *Driver) writeConfig(path string, spec sandbox.Spec, at layout) error {
 }
 
 // shareKernel adds what a sandbox needs that has no kernel of its own.
-func shareKernel(config *specs.Spec, spec sandbox.Spec) (err error) {
+func shareKernel(config *specs.Spec) (err error) {
 	linux := config.Linux
 	linux.Namespaces = append(linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	linux.MaskedPaths = []string{
@@ -70,8 +75,6 @@ func shareKernel(config *specs.Spec, spec sandbox.Spec) (err error) {
 	config.Mounts = append(config.Mounts, specs.Mount{Destination: wire.TunPath, Type: "bind", Source: wire.TunPath, Options: []string{"bind", "nosuid", "noexec"}})
 	if proc.GroupTrouble() != nil {
 		config.Process.Env = append(config.Process.Env, wire.MemoryVariable+"="+wire.MemoryByProcess)
-		most := uint64(spec.Processes + processOverhead)
-		config.Process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Soft: most, Hard: most}}
 	}
 	linux.Seccomp, err = seccomp.GetDefaultProfile(config)
 	return err

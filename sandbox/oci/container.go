@@ -27,6 +27,7 @@ const (
 	diskFile     = "disk"
 	inPipe       = "in"
 	outPipe      = "out"
+	errPipe      = "err"
 	parkedFile   = "parked"
 )
 

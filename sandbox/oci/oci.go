@@ -45,6 +45,10 @@ type Driver struct {
 
 var versionPattern = regexp.MustCompile(`^(runsc|runc|crun) version (\S+)`)
 
+// beforeAutomount matches the releases of gVisor up to Debian 12's, which refuses
+// AT_NO_AUTOMOUNT. The image's coreutils pass that flag.
+var beforeAutomount = regexp.MustCompile(`\b20(1\d|2[0-2])\d{4}\b`)
+
 // New returns a driver for the runtime that Program turns out to be.
 func New(ctx context.Context, options Options) (*Driver, error) {
 	out, err := exec.CommandContext(ctx, options.Program, "--version").Output()
@@ -83,6 +87,9 @@ func (d *Driver) Isolation() sandbox.Isolation {
 	if d.runtime != runsc {
 		isolation.Name = "container"
 		warnings = append(warnings, "a container shares the host's kernel, and is only for code that you trust")
+	}
+	if d.runtime == runsc && beforeAutomount.MatchString(d.version) {
+		warnings = append(warnings, "under this runsc, `ls` and `stat` can fail with \"Invalid argument\" (install a newer one)")
 	}
 	if err := proc.GroupTrouble(); err != nil {
 		warnings = append(warnings, fmt.Sprintf("its limits on memory and processes are kept only from inside the sandbox (%v)", err))

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -81,10 +83,39 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 		return err
 	}
 	defer command.Stdout.Close()
+	if command.Stderr, err = makePipe(c.path(errPipe)); err != nil {
+		return err
+	}
+	defer command.Stderr.Close()
 	if err := store.WriteJSON(c.path(manifestFile), m); err != nil {
 		return err
 	}
-	return c.Start(command)
+	if err := c.Start(command); err != nil {
+		return err
+	}
+	return c.keepErrors()
+}
+
+// keepErrors stores the beginning of what the sandbox writes to its standard
+// error, for Cause. Given the file itself, a guest could fill the host's disk.
+func (c container) keepErrors() error {
+	const most = 64 << 10
+	from, err := os.OpenFile(c.path(errPipe), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	to, err := os.OpenFile(c.path(proc.OutputFile), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return errors.Join(err, from.Close())
+	}
+	go func() {
+		defer from.Close()
+		defer to.Close()
+		for _, err := io.CopyN(to, from, most); err == nil; _, err = io.CopyN(io.Discard, from, most) {
+			time.Sleep(20 * time.Millisecond) // a flood is to cost the host next to nothing
+		}
+	}()
+	return nil
 }
 
 // runtimeEnv lets a runtime find newuidmap.
@@ -94,8 +125,9 @@ func (d *Driver) limits(spec sandbox.Spec) cgroup.Limits {
 	limits := cgroup.Limits{CPUs: float64(spec.CPUs), Memory: spec.Memory + memoryOverhead, Processes: spec.Processes + processOverhead}
 	if d.runtime == runsc {
 		// gVisor needs several threads of the host, and page tables, for each process.
+		// It keeps those of a process that has ended, and dies if it is refused one.
 		limits.Memory += memoryOverhead + int64(spec.Processes)<<20
-		limits.Processes *= 6
+		limits.Processes = 6*limits.Processes + 2000
 	}
 	return limits
 }
