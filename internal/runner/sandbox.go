@@ -151,7 +151,7 @@ func (s *session) died() error {
 	if limit := s.over(string(s.box().Exceeded())); limit != nil {
 		return task.Permanent(errors.New("the sandbox died: " + limit.Error()))
 	}
-	return task.Permanent(errors.New("the sandbox died: " + s.box().Cause()))
+	return task.Permanent(errors.New("the sandbox died: " + inert(s.box().Cause())))
 }
 
 func (s *session) freeze(ctx context.Context) error {
@@ -186,7 +186,7 @@ func (r *Runner) Park(ctx context.Context, ref task.Ref) (task.Parking, error) {
 	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Parking, error) {
 		err := s.park(ctx)
 		if err == nil && s.diskUse() > s.file.Limits.Disk {
-			err = task.Permanent(fmt.Errorf("with its snapshot it takes %s, so %s", size(s.diskUse()), s.over(wire.LimitDisk).Error()))
+			err = task.Permanent(fmt.Errorf("parked, with its snapshot and spool, it takes %s, so %s", size(s.diskUse()), s.over(wire.LimitDisk).Error()))
 		}
 		if err == nil && s.book.progress().placement.Snapshots {
 			r.lobby.leave(s.store)

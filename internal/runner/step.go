@@ -19,6 +19,8 @@ const (
 	askWindow = 30 * time.Millisecond
 	// watchInterval is how often a running sandbox is looked at from outside.
 	watchInterval = 500 * time.Millisecond
+	// haltTime is how long a guest that has reached a limit gets to end its steps.
+	haltTime = 20 * time.Second
 )
 
 // RunStep runs a step, or goes on with it, until it ends or a request needs
@@ -96,8 +98,7 @@ func (s *session) runStep(ctx context.Context, number int, stop <-chan struct{})
 		err = cmp.Or(s.exceeded(), s.over(exit.Limit))
 	}
 	if limit, ok := errors.AsType[overLimit](err); ok {
-		record.Reason, err = limit.Error(), nil
-		s.halt(ctx)
+		record.Reason, err = limit.Error(), s.halt(ctx, limit)
 	}
 	if err != nil {
 		return err
@@ -109,13 +110,17 @@ func (s *session) runStep(ctx context.Context, number int, stop <-chan struct{})
 }
 
 // halt ends the steps' processes, so that the work so far can be collected. If
-// the guest will not, destroying the sandbox does.
-func (s *session) halt(ctx context.Context) {
-	if s.link != nil {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		_ = s.link.Kill(ctx)
+// the guest will not, the task fails at once, which destroys the sandbox.
+func (s *session) halt(ctx context.Context, limit overLimit) error {
+	brief, cancel := context.WithTimeout(ctx, haltTime)
+	defer cancel()
+	if s.link != nil && s.link.Kill(brief) == nil {
+		return nil
 	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return task.Permanent(errors.New(limit.Error() + "; the sandbox stopped answering, so its changes are lost"))
 }
 
 var errPaused = errors.New("the step is paused")
