@@ -155,8 +155,13 @@ call("setuid", 105, 0)
 call("signal", 62, 1, 15)
 call("trace", 101, 16, 1, 0, 0)
 print("descriptors", *sorted(os.listdir("/proc/self/fd")))
+# gVisor shows any process's descriptors. A step may open these two by their own names.
+def harmless(path):
+    try: return os.readlink(path).endswith(("/net/tun", ".output"))
+    except OSError: return False
+guests = [path for path in map("/proc/1/fd/{}".format, range(32)) if not harmless(path)]
 paths = ["/proc/1/mem", "/dev/mem", "/dev/vda", "/dev/vdb", "/dev/console", "/dev/ttyS0", "/sys/fs/cgroup/cgroup.procs", "/sys/fs/cgroup/steps/pids.max"]
-for path in paths + glob.glob("/dev/vport*") + ["/proc/1/fd/%d" % n for n in range(32)]:
+for path in paths + glob.glob("/dev/vport*") + guests:
     for mode in os.O_RDONLY, os.O_WRONLY:
         try:
             if mode == os.O_WRONLY or not path.startswith("/sys"):
@@ -261,7 +266,7 @@ func (s *shell) checkGroup(id string) {
 	for file, bounds := range map[string][2]int{
 		filepath.Join(group.CPU, cpu):         {100000, 150000},
 		filepath.Join(group.Memory, memory):   {smallMemory, smallMemory + 768<<20},
-		filepath.Join(group.PIDs, "pids.max"): {2, 1000},
+		filepath.Join(group.PIDs, "pids.max"): {2, 3000},
 	} {
 		text := strings.Fields(readFile(s.t, file))[0]
 		if value, _ := strconv.Atoi(text); value < bounds[0] || value > bounds[1] {

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -89,6 +91,14 @@ func TestDoctorBootsAVM(t *testing.T) {
 	report.has(t, map[string]string{"ok": "true"})
 	contains(t, string(report["isolation"]), "qemu-")
 	contains(t, string(report["checks"]), "started, parked, restored and ran a command")
+	for _, name := range []string{"kernel", "qemu", "runsc", "runc"} {
+		versioned := func(c map[string]string) bool {
+			return c["name"] == name && regexp.MustCompile(`^\d+\.\d|20\d{6}`).MatchString(c["detail"])
+		}
+		if !slices.ContainsFunc(decode[[]map[string]string](t, string(report["checks"])), versioned) {
+			t.Errorf("there is no version of %s in %s", name, report["checks"])
+		}
+	}
 }
 
 func TestSetupInstallsNothingUnasked(t *testing.T) {

@@ -56,7 +56,9 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		go watchSandboxes()
 		code = m.Run()
-		err = finish()
+		if err = finish(); code != 0 && err == nil {
+			fmt.Fprintf(os.Stderr, "the shared server's log:\n%.20000s", &shared.log)
+		}
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "e2e:", err)

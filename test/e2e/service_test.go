@@ -32,6 +32,7 @@ import (
 //	…/redirect?to=URL a 302
 //	…/flag            a 404 until flag is set
 //	…/stream          a reply that never ends
+//	…/bulk            100 MiB
 //
 // and answers anything else with "served", the method and the URL.
 type service struct {
@@ -124,6 +125,10 @@ func (s *service) serve(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 		s.cut.Add(1)
+	case "bulk":
+		for range 100 {
+			_, _ = w.Write(make([]byte, 1<<20))
+		}
 	default:
 		_, _ = fmt.Fprintf(w, "served %s\n", c.action)
 	}
