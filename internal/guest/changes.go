@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bytes"
 	"crypto/sha1"
 	"errors"
 	"fmt"
@@ -19,16 +20,17 @@ import (
 // scan is one pass over the workspace.
 type scan struct {
 	*tree
-	out      *wire.FileWriter
-	contents bool
-	present  map[string]bool
+	out        *wire.FileWriter
+	contents   bool
+	present    map[string]bool
+	attributes attributes
 }
 
 // writeChanges writes what `git add --all` would stage as a file stream, with
 // or without contents. A repository that a step made inside the workspace
 // counts as plain files.
 func (t *tree) writeChanges(w io.Writer, contents bool) error {
-	s := scan{tree: t, out: wire.NewFileWriter(w), contents: contents, present: map[string]bool{}}
+	s := scan{tree: t, out: wire.NewFileWriter(w), contents: contents, present: map[string]bool{}, attributes: newAttributes(t.root)}
 	if err := s.walk(".", ignores(nil).with(".", t.path(".git/info/exclude")), false); err != nil {
 		return err
 	}
@@ -108,11 +110,19 @@ func (s scan) file(name string, entry fs.DirEntry, base baseFile) error {
 		if content = f; info.Mode()&0o100 != 0 {
 			file.Mode = wire.ModeExecutable
 		}
+		if c := s.attributes.of(name); c != (conversion{}) && file.Size <= maxConverted {
+			data, err := io.ReadAll(io.LimitReader(f, file.Size))
+			if err != nil {
+				return err
+			}
+			data = c.store(data, base.hasCRLF)
+			file.Size, content = int64(len(data)), bytes.NewReader(data)
+		}
 	default:
 		return nil // git has no place for a socket or a pipe
 	}
 	s.present[name] = true
-	if file.Hash, err = identify(info, base, content); err != nil {
+	if file.Hash, err = identify(info, base, file.Size, content); err != nil {
 		return err
 	}
 	if file.Hash == base.hash && file.Mode == base.mode {
@@ -126,14 +136,14 @@ func (s scan) file(name string, entry fs.DirEntry, base baseFile) error {
 
 // identify returns the content's git object ID, and rewinds it. A large file
 // that cannot equal its base is not read: its stamp tells its versions apart.
-func identify(info fs.FileInfo, base baseFile, content io.ReadSeeker) ([20]byte, error) {
+func identify(info fs.FileInfo, base baseFile, size int64, content io.ReadSeeker) ([20]byte, error) {
 	const large = 4 << 20
 	if info.Size() > large && info.Size() != base.stamp.size {
 		return sha1.Sum(fmt.Append(nil, stampOf(info))), nil
 	}
 	sum := sha1.New()
-	_, _ = fmt.Fprintf(sum, "blob %d\x00", info.Size()) // a hash never fails
-	if _, err := io.Copy(sum, io.LimitReader(content, info.Size())); err != nil {
+	_, _ = fmt.Fprintf(sum, "blob %d\x00", size) // a hash never fails
+	if _, err := io.Copy(sum, io.LimitReader(content, size)); err != nil {
 		return [20]byte{}, err
 	}
 	_, err := content.Seek(0, io.SeekStart)

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"fmt"
+	"iter"
 	"os"
 	"path"
 	"regexp"
@@ -23,31 +24,46 @@ type ignoreRule struct {
 	negated  bool
 }
 
-// with adds the rules of a file that governs dir. Like git, it passes over a
-// file that is a symlink or cannot be read.
+// ruleLines gives the lines of a file of rules. Like git, it passes over a file
+// that is a symlink or cannot be read.
+func ruleLines(file string) iter.Seq[string] {
+	var text []byte
+	if info, err := os.Lstat(file); err == nil && info.Mode().IsRegular() {
+		text, _ = os.ReadFile(file)
+	}
+	return strings.Lines(strings.TrimPrefix(string(text), "\ufeff"))
+}
+
+// parseRule reads a pattern from a file in dir.
+func parseRule(dir, pattern string) (rule ignoreRule, ok bool) {
+	if dir != "." {
+		rule.dir = widen(dir) + "/"
+	}
+	pattern, rule.negated = strings.CutPrefix(pattern, "!")
+	pattern, rule.dirOnly = strings.CutSuffix(pattern, "/")
+	rule.anchored = strings.Contains(pattern, "/")
+	rule.glob = compileGlob(strings.TrimPrefix(pattern, "/"))
+	return rule, rule.glob != nil
+}
+
+// matches takes a path that has been widened.
+func (rule ignoreRule) matches(name string, isDir bool) bool {
+	subject := path.Base(name)
+	if rule.anchored {
+		subject = strings.TrimPrefix(name, rule.dir)
+	}
+	return (isDir || !rule.dirOnly) && rule.glob.MatchString(subject)
+}
+
+// with adds the rules of a file that governs dir.
 func (rules ignores) with(dir, file string) ignores {
-	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
-		return rules
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return rules
-	}
 	rules = slices.Clip(rules)
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-		line = trimSpaces(line)
+	for line := range ruleLines(file) {
+		line = trimSpaces(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		var rule ignoreRule
-		if dir != "." {
-			rule.dir = widen(dir) + "/"
-		}
-		line, rule.negated = strings.CutPrefix(line, "!")
-		line, rule.dirOnly = strings.CutSuffix(line, "/")
-		rule.anchored = strings.Contains(line, "/")
-		if rule.glob = compileGlob(strings.TrimPrefix(line, "/")); rule.glob != nil {
+		if rule, ok := parseRule(dir, line); ok {
 			rules = append(rules, rule)
 		}
 	}
@@ -59,11 +75,7 @@ func (rules ignores) with(dir, file string) ignores {
 func (rules ignores) match(name string, isDir bool) bool {
 	name = widen(name)
 	for _, rule := range slices.Backward(rules) {
-		subject := path.Base(name)
-		if rule.anchored {
-			subject = strings.TrimPrefix(name, rule.dir)
-		}
-		if (isDir || !rule.dirOnly) && rule.glob.MatchString(subject) {
+		if rule.matches(name, isDir) {
 			return !rule.negated
 		}
 	}

@@ -34,6 +34,8 @@ type baseFile struct {
 	mode  wire.Mode
 	hash  [20]byte
 	stamp stamp
+	// hasCRLF says that the repository has it as text with a CRLF.
+	hasCRLF bool
 }
 
 // stamp changes whenever a file does.
@@ -56,29 +58,38 @@ func unpack(root string, owner int, stream io.Reader) (*tree, error) {
 	if err := os.Chown(root, owner, owner); err != nil {
 		return nil, err
 	}
-	gitIndex := &index.Index{Version: 2}
 	for files := wire.NewFileReader(stream); ; {
 		file, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
+		var spotter crlfSpotter
 		if err == nil {
-			err = t.create(file, files)
+			err = t.create(file, io.TeeReader(files, &spotter))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("unpack the repository: %w", err)
 		}
-		if strings.HasPrefix(file.Path, ".git/") {
-			continue
+		if !strings.HasPrefix(file.Path, ".git/") {
+			t.base[file.Path] = baseFile{mode: file.Mode, hash: file.Hash, hasCRLF: spotter.found}
 		}
-		info, err := os.Lstat(t.path(file.Path))
+	}
+	// Only now are all the attributes there.
+	gitIndex, attributes := &index.Index{Version: 2}, newAttributes(root)
+	for name, file := range t.base {
+		var err error
+		if file.hasCRLF, err = attributes.of(name).checkOut(t.path(name), file.hasCRLF); err != nil {
+			return nil, err
+		}
+		info, err := os.Lstat(t.path(name))
 		if err != nil {
 			return nil, err
 		}
 		s := stampOf(info)
-		t.base[file.Path] = baseFile{mode: file.Mode, hash: file.Hash, stamp: s}
+		file.stamp = s
+		t.base[name] = file
 		gitIndex.Entries = append(gitIndex.Entries, &index.Entry{
-			Name: file.Path, Hash: file.Hash, Mode: filemode.FileMode(file.Mode),
+			Name: name, Hash: file.hash, Mode: filemode.FileMode(file.mode),
 			CreatedAt: time.Unix(s.changed.Unix()), ModifiedAt: time.Unix(s.modified.Unix()),
 			Inode: uint32(s.inode), Size: uint32(s.size), UID: uint32(owner), GID: uint32(owner),
 		})
