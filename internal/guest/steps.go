@@ -110,7 +110,7 @@ func (s *steps) reap() {
 			exit = wire.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
 		}
 		s.enforce()
-		if exit.Limit = s.exceeded; exit.Limit == "" && exit.Code != 0 && diskFull() {
+		if exit.Limit = s.exceeded; exit.Limit == "" && diskFull() {
 			exit.Limit = wire.LimitDisk
 		}
 		s.current.pid = 0

@@ -52,13 +52,20 @@ func (s site) boots(ctx context.Context, name string, vmm, control prober) error
 	result, _ := store.ReadJSON[probe](probeFile(s.cache, name)) // without it, probe again
 	if result.Of != of {
 		result = probe{Of: of}
-		if failure := vmm.Probe(ctx, kvmPatience); failure != nil {
-			if err = context.Cause(ctx); err == nil && control != nil {
-				err = control.Probe(ctx, 3*time.Minute)
-			}
-			if err != nil {
+		failure, began := vmm.Probe(ctx, kvmPatience), time.Now()
+		if failure != nil && control != nil {
+			if err := control.Probe(ctx, 3*time.Minute); err != nil {
 				return err
 			}
+			// A host that is merely busy shows in a slow control. KVM is the faster of the two.
+			if took := time.Since(began); took > kvmPatience {
+				failure = vmm.Probe(ctx, took)
+			}
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if failure != nil {
 			result.Trouble = fmt.Sprintf("/dev/kvm opens, but a VM does not boot on it (%.200s); this is common inside another VM, so use a host with working virtualisation", failure)
 		}
 		if err := store.WriteJSON(probeFile(s.cache, name), result); err != nil {

@@ -173,6 +173,8 @@ func (r *Runner) Resolve(_ context.Context, id string, resolution task.Resolutio
 	}
 	if decision.Approve {
 		record.Verdict = policy.Allow.String()
+	}
+	if resolution.Decision != nil {
 		// Going on would fail the task. Refusing now leaves it waiting.
 		if _, _, err := s.configuration(); err != nil {
 			return task.Recorded{}, fmt.Errorf("the task cannot go on until its configuration is mended: %w", err)

@@ -111,6 +111,11 @@ func (s *session) disconnect() {
 	}
 }
 
+// guestFailure is something that a working guest says it could not do.
+type guestFailure string
+
+func (f guestFailure) Error() string { return string(f) }
+
 // explain finds the cause of a failed conversation with the guest.
 func (s *session) explain(ctx context.Context, err error) error {
 	var failure wire.Failure
@@ -122,7 +127,7 @@ func (s *session) explain(ctx context.Context, err error) error {
 		if strings.Contains(text, syscall.ENOSPC.Error()) {
 			text += "; " + s.over(wire.LimitDisk).Error()
 		}
-		return task.Permanent(errors.New("in the sandbox: " + text))
+		return task.Permanent(guestFailure("in the sandbox: " + text))
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case s.link != nil && !ended(s.link) && !errors.Is(err, wire.ErrMalformed):

@@ -100,6 +100,10 @@ func (s *session) runStep(ctx context.Context, number int, stop <-chan struct{})
 	if limit, ok := errors.AsType[overLimit](err); ok {
 		record.Reason, err = limit.Error(), s.halt(ctx, limit)
 	}
+	// A step that could not start has failed like any other, and the work so far is kept.
+	if refusal, ok := errors.AsType[guestFailure](err); ok {
+		record.Reason, err = refusal.Error(), nil
+	}
 	if err != nil {
 		return err
 	}
