@@ -43,10 +43,10 @@ type step struct {
 
 func newSteps(sys system) (s *steps, err error) {
 	s = &steps{pen: &countingPen{measure: os.Getenv(wire.MemoryVariable)}}
-	if !sys.container {
-		if s.pen, err = newGroupPen(); err != nil {
-			return nil, err
-		}
+	if sys.container {
+		reserveThreads()
+	} else if s.pen, err = newGroupPen(); err != nil {
+		return nil, err
 	}
 	if s.spawner, err = newSpawner(); err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (s *steps) reap() {
 			exit = wire.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
 		}
 		s.enforce()
-		if exit.Limit = s.exceeded; exit.Limit == "" && exit.Code != 0 && diskFull() {
+		if exit.Limit = s.exceeded; exit.Limit == "" && diskFull() {
 			exit.Limit = wire.LimitDisk
 		}
 		s.current.pid = 0
