@@ -1,6 +1,6 @@
 package wire
 
-// Codename, in one of Prepare's files, stands for VERSION_CODENAME in the image's
+// Codename stands, in the files of Prepare, for VERSION_CODENAME in the image's
 // /etc/os-release.
 const Codename = "{codename}"
 
