@@ -161,7 +161,8 @@ func (s *session) execute(ctx context.Context, c *setting, number int, out *outp
 	}
 	cancel(nil)
 	// If the step ended just as it was paused, the guest will say so again.
-	if cause := <-watched; cause != nil && !task.IsPermanent(err) {
+	// A limit says more than the silence of a guest that has reached it.
+	if cause := <-watched; cause != nil && (!task.IsPermanent(err) || errors.Is(err, errSilent) && errors.As(cause, new(overLimit))) {
 		return exit, cause
 	}
 	if errors.As(err, new(overLimit)) {
