@@ -141,7 +141,7 @@ func (s *shell) dropRoot() {
 		cache: {cacheDir + "/kit.json", cacheDir + "/kernels", cacheDir + "/images"},
 	} {
 		must(s.t, os.Mkdir(to, 0o700))
-		s.spawn(s.command("cp", append([]string{"-RL", "-t", to}, from...)...)).exits(0)
+		s.spawn(s.command("cp", append([]string{"-RH", "-t", to}, from...)...)).exits(0)
 	}
 	must(s.t, filepath.WalkDir(s.dir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {

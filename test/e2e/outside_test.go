@@ -199,8 +199,8 @@ func (s *shell) remains(id string) (things []string) {
 func (s *shell) atRest(id string) {
 	s.t.Helper()
 	switch {
-	case s.driver.isVM():
-		equal(s.t, "what a parked VM has on the host", s.remains(id), nil)
+	case s.driver.isVM() || !exists(filepath.Join(s.live(id), "sandbox")): // there is none at the start and at publishing
+		equal(s.t, "what a parked task has on the host", s.remains(id), nil)
 	case asRoot:
 		group := s.process(id).Group
 		if group.Unified {
