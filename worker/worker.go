@@ -65,8 +65,10 @@ func New(options Options) (*Worker, error) {
 	}
 	w.janitor = janitor.New(home, w.runner, options.Temporal, w.logger)
 	settings := temporalworker.Options{
-		WorkerStopTimeout:            stageGrace,
-		MaxHeartbeatThrottleInterval: 2 * time.Second,
+		WorkerStopTimeout: stageGrace,
+		// The SDK also cancels a stage whose heartbeat takes this long to record, so
+		// a shorter one would fail tasks on a busy host.
+		MaxHeartbeatThrottleInterval: 8 * time.Second,
 		// How long a workflow waits for a worker that has crashed.
 		StickyScheduleToStartTimeout: time.Second,
 	}

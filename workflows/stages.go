@@ -20,7 +20,7 @@ const (
 	stageTime    = 15 * time.Minute
 	transferTime = time.Hour
 	// silence is how long a worker may be quiet before its stage goes to the next.
-	silence  = 10 * time.Second
+	silence  = 20 * time.Second
 	attempts = 6
 )
 

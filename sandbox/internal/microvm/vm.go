@@ -212,9 +212,9 @@ func (VM) Exceeded() sandbox.Limit { return "" }
 
 // DiskUse implements sandbox.Sandbox.
 func (v VM) DiskUse() int64 {
-	use := store.DiskUse(v.Path(DiskFile)) + store.DiskUse(v.Path(proc.OutputFile))
-	if devices := store.DiskUse(v.Path(DevicesFile)); devices > 0 {
-		use += devices + store.DiskUse(v.Path(MemoryFile))
+	use := store.DiskUse(v.Path())
+	if _, err := os.Stat(v.Path(DevicesFile)); err != nil {
+		use -= store.DiskUse(v.Path(MemoryFile))
 	}
 	return use
 }
