@@ -34,8 +34,8 @@ const (
 	stepsGroup = cgroupRoot + "/steps/"
 )
 
-func newGroupPen() (pen, error) {
-	return groupPen{}, errors.Join(os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+memory +pids"), 0), os.Mkdir(stepsGroup, 0o755))
+func (groupPen) build() error {
+	return errors.Join(os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+memory +pids"), 0), os.Mkdir(stepsGroup, 0o755))
 }
 
 func (groupPen) set(name string, value int64) error {

@@ -44,8 +44,12 @@ func newSteps(sys system) (s *steps, err error) {
 	s = &steps{pen: &countingPen{measure: os.Getenv(wire.MemoryVariable)}}
 	if sys.container {
 		reserveThreads()
-	} else if s.pen, err = newGroupPen(); err != nil {
-		return nil, err
+	} else {
+		group := groupPen{}
+		if err := group.build(); err != nil {
+			return nil, err
+		}
+		s.pen = group
 	}
 	if s.spawner, err = newSpawner(); err != nil {
 		return nil, err

@@ -63,10 +63,8 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 		m.Delete = slices.Concat(d.argv(c.path(stateDir)), []string{"delete", "--force", m.ID})
 	}
 	command.Plan = func(user int) (jail.Plan, error) {
-		at, mounts, err := d.arrange(c, user, onDisk)
-		if err == nil {
-			err = d.writeConfig(c.path(bundleDir, "config.json"), spec, at)
-		}
+		at, mounts := d.arrange(c, user, onDisk)
+		err := d.writeConfig(c.path(bundleDir, "config.json"), spec, at)
 		argv := slices.Concat(d.argv(at.state), []string{"run", "--bundle", at.bundle, m.ID})
 		plan := jail.Plan{Argv: argv, Env: runtimeEnv, Mounts: mounts}
 		if proc.GroupTrouble() != nil {
@@ -156,11 +154,11 @@ func stage() []jail.Mount {
 // arrange says where the parts are. Root's sandbox has users of its own, which
 // cannot enter Sluice's folders, so its parts are put together on a stage. There
 // the runtime's state and the scratch disk's mount end with its process.
-func (d *Driver) arrange(c container, user int, onDisk bool) (layout, []jail.Mount, error) {
+func (d *Driver) arrange(c container, user int, onDisk bool) (layout, []jail.Mount) {
 	kit, guest := d.options.Kit, d.options.Tools.Guest
 	if !proc.Root() {
 		own := ids{os.Geteuid(), os.Getegid()}
-		return layout{tree: kit.Tree, guest: guest, bundle: c.path(bundleDir), state: c.path(stateDir), root: own, user: d.subordinate}, nil, nil
+		return layout{tree: kit.Tree, guest: guest, bundle: c.path(bundleDir), state: c.path(stateDir), root: own, user: d.subordinate}, nil
 	}
 	on := func(name string) string { return filepath.Join(proc.Stage, name) }
 	at := layout{tree: on("tree"), guest: on("guest"), bundle: on(bundleDir), state: on(stateDir), root: ids{user, user}, user: ids{user + 1, user + 1}}
@@ -177,7 +175,7 @@ func (d *Driver) arrange(c container, user int, onDisk bool) (layout, []jail.Mou
 			mounts = append(mounts, jail.Mount{Kind: jail.Folder, Target: filepath.Join(at.scratch, dir), Owner: user})
 		}
 	}
-	return at, mounts, nil
+	return at, mounts
 }
 
 func hasLoopDevices() bool {
