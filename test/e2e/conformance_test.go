@@ -238,7 +238,10 @@ func (s *shell) checkConfined(pid int, canary string) {
 	if s.driver.isVM() {
 		equal(s.t, "its capabilities", status(pid, "CapPrm"), "0000000000000000")
 	}
-	kinds := []string{"mnt", "pid", "net", "ipc", "uts"}
+	kinds := []string{"mnt", "net", "ipc", "uts"}
+	if s.driver != gvisor || asRoot { // gVisor's ptrace platform makes none, so only a jail gives it one
+		kinds = append(kinds, "pid")
+	}
 	if !s.driver.isVM() {
 		kinds = append(kinds, "user")
 	}
