@@ -222,7 +222,7 @@ func (c *Control) whatCameFirst(ctx context.Context, askID string) error {
 			return why
 		}
 		if why != nil || time.Now().After(end) || sleep(ctx, pollBusy) != nil {
-			return nil
+			return nil //nolint:nilerr // there is no better reason to give than the caller has
 		}
 	}
 }

@@ -10,7 +10,7 @@ const (
 	Workspace = "/workspace"
 )
 
-// ChannelVariable, in the guest's environment, says what kind of sandbox it is in.
+// ChannelVariable tells the guest, in its environment, what kind of sandbox it is in.
 const ChannelVariable = "SLUICE_CHANNEL"
 
 // The values of ChannelVariable.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -52,7 +53,7 @@ type Command struct {
 
 func (c Command) command(ctx context.Context, plan *os.File) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.Jail, strconv.Itoa(3+len(c.Files)))
-	cmd.Env, cmd.ExtraFiles = []string{}, append(c.Files[:len(c.Files):len(c.Files)], plan)
+	cmd.Env, cmd.ExtraFiles = []string{}, slices.Concat(c.Files, []*os.File{plan})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: c.Namespaces}
 	if c.Namespaces != 0 && !Root() {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
