@@ -57,6 +57,7 @@ func TestP10AWorkerAdmitsOnlyWhatItCanHold(t *testing.T) {
 			s.service.never(t, "/held")
 			s.out("cancel", second)
 			s.wait(0, first)
+			s.keepHistory(first, "queued")
 		} else {
 			s.queued(second)
 			s.out("approve", ask.ID)

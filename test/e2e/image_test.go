@@ -134,7 +134,7 @@ func TestAnImageIsPulledOnce(t *testing.T) {
 	contains(t, s.pullRequest(first).Body, ref+"@"+first.Image.Digest)
 
 	blobs := r.blobsSent.Load()
-	s.run(0, "image: "+ref+steps)
+	s.keepHistory(s.run(0, "image: "+ref+steps).ID, "pulled")
 	equal(t, "blobs that a second pull of the tag got, the configuration included", r.blobsSent.Load()-blobs, 1)
 	requests, pinned := r.requests.Load(), "image: "+registryHost+"/app@"+first.Image.Digest+steps
 	equal(t, "the pinned image", s.run(0, pinned).Image.ID, first.Image.ID)
