@@ -17,7 +17,7 @@ func (t *run) hold(ctx workflow.Context, asks []task.Ask) error {
 		return nil
 	}
 	t.ask(ctx, asks)
-	if quick, err := t.waitFor(ctx, t.grace, "Wait a moment before parking"); quick || err != nil {
+	if quick, err := t.waitFor(ctx, t.grace, "Wait a moment for an answer before parking: "+task.Code(asks[0].Headline(), 300)); quick || err != nil {
 		return err
 	}
 	parking, err := t.park(ctx)
@@ -74,7 +74,7 @@ func (t *run) rest(ctx workflow.Context) error {
 	t.show(ctx)
 	for len(t.state.Approvals) > 0 {
 		next := slices.MinFunc(t.state.Approvals, func(a, b task.Ask) int { return a.Expires.Compare(b.Expires) })
-		summary := fmt.Sprintf("Wait for a person to decide approval %s", next.ID)
+		summary := fmt.Sprintf("Wait for a person to decide approval %s: %s", next.ID, task.Code(next.Headline(), 300))
 		if _, err := t.waitFor(ctx, next.Expires.Sub(workflow.Now(ctx)), summary); err != nil {
 			return err
 		}

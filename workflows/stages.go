@@ -35,6 +35,10 @@ type stage struct {
 }
 
 func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, error) {
+	var out Out
+	if err := t.roomInHistory(ctx); err != nil {
+		return out, err
+	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:           cmp.Or(s.queue, t.queue),
 		Summary:             s.summary,
@@ -43,7 +47,6 @@ func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, er
 		// This is for a worker that was lost. A stage counts and paces its own failures.
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 100 * time.Millisecond, MaximumInterval: 2 * time.Second},
 	})
-	var out Out
 	err := workflow.ExecuteActivity(ctx, s.activity, in).Get(ctx, &out)
 	if err == nil || temporal.IsCanceledError(err) {
 		return out, err
@@ -65,13 +68,6 @@ func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, er
 // code keeps a user's text as text in a summary, which the Temporal UI shows as
 // Markdown. Two of them fit the 400 bytes that Temporal takes.
 func code(text string) string { return task.Code(text, 150) }
-
-// show puts the state where `sluice ls` and `sluice show` read it.
-func (t *run) show(ctx workflow.Context) {
-	if err := workflow.UpsertMemo(ctx, map[string]any{task.MemoState: t.state}); err != nil {
-		workflow.GetLogger(ctx).Error("the task's state cannot be shown", "error", err)
-	}
-}
 
 func (t *run) warn(warning string) {
 	if warning != "" && !slices.Contains(t.state.Warnings, warning) {

@@ -40,6 +40,9 @@ type run struct {
 	deciding map[string]bool
 	// refusal is why the last ask that was not approved was not.
 	refusal string
+	// ending says that only the clean-up is left.
+	ending  bool
+	display display
 }
 
 // denied ends a task as denied, not as failed.
@@ -59,7 +62,7 @@ func taskWorkflow(ctx workflow.Context, signed task.Signed[task.Start]) (task.St
 	}
 	id := workflow.GetInfo(ctx).WorkflowExecution.ID
 	t := &run{start: start, state: start.State(), ref: task.Ref{ID: id}, queue: task.Queue, deciding: map[string]bool{}}
-	t.state.ID = id
+	t.state.ID, t.display = id, newDisplay(ctx)
 	if err = t.listen(ctx); err == nil {
 		err = t.work(ctx, signed)
 	}
@@ -215,7 +218,7 @@ func (t *run) finish(ctx workflow.Context, cause error) (task.State, error) {
 		ending = task.Ending{Status: task.Failed, Error: cause.Error()}
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	t.state.Approvals, t.state.Queued = nil, ""
+	t.state.Approvals, t.state.Queued, t.ending = nil, "", true
 	_ = workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }) // ctx cannot end
 	// Ending repeats what these two do, so only its failure is worth a word.
 	_ = t.destroy(ctx)

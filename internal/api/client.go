@@ -62,6 +62,12 @@ func (c *Client) Start(ctx context.Context, request control.Request) (control.St
 // List lists tasks, newest first.
 func (c *Client) List(ctx context.Context, filter control.Filter) ([]task.State, error) {
 	query := url.Values{"limit": {strconv.Itoa(filter.Limit)}}
+	for name, value := range map[string]string{"before": filter.Before,
+		"repo": filter.Repo, "task": filter.Name, "requester": filter.Requester, "trigger": filter.Trigger} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
 	for _, status := range filter.Status {
 		query.Add("status", string(status))
 	}

@@ -66,8 +66,10 @@ func (s *Server) list(r *http.Request) ([]task.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	filter := control.Filter{Limit: int(limit)}
-	for _, status := range r.URL.Query()["status"] {
+	query := r.URL.Query()
+	filter := control.Filter{Limit: int(limit), Before: query.Get("before"),
+		Repo: query.Get("repo"), Name: query.Get("task"), Requester: query.Get("requester"), Trigger: query.Get("trigger")}
+	for _, status := range query["status"] {
 		filter.Status = append(filter.Status, task.Status(status))
 	}
 	return s.opts.Control.List(r.Context(), filter)

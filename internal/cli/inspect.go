@@ -34,6 +34,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Short:   "List tasks, newest first",
 		Example: `  sluice ls
   sluice ls --status running,waiting
+  sluice ls --repo acme/web --task fix
   sluice ls --limit 0 --json`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -45,6 +46,10 @@ func (a *app) lsCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVarP(&filter.Limit, "limit", "n", 50, "list at most `N` tasks; 0 lists all")
 	cmd.Flags().StringSliceVar(&statuses, "status", nil, "list only tasks with this `STATUS`: queued, running, waiting, succeeded, failed, denied or cancelled")
+	cmd.Flags().StringVar(&filter.Repo, "repo", "", "list only tasks on this `REPOSITORY`: owner/name, a URL or an absolute path")
+	cmd.Flags().StringVar(&filter.Name, "task", "", "list only tasks of this `NAME`")
+	cmd.Flags().StringVar(&filter.Requester, "requester", "", "list only tasks that `WHO` started")
+	cmd.Flags().StringVar(&filter.Trigger, "trigger", "", "list only tasks from this `KIND` of trigger: cli, label, comment, slack or schedule")
 	var names []string
 	for _, status := range control.Statuses() {
 		names = append(names, string(status))
@@ -80,6 +85,8 @@ func (a *app) list(ctx context.Context, filter control.Filter) error {
 		switch {
 		case len(states) > 0:
 			a.stdout.Tasks(states, time.Now())
+		case filter.Repo+filter.Name+filter.Requester+filter.Trigger != "":
+			a.stderr.Printf("No task matches.\n")
 		case len(filter.Status) > 0:
 			a.stderr.Printf("No task has that status.\n")
 		default:

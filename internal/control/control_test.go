@@ -1,7 +1,6 @@
 package control
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -144,15 +143,6 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 	for _, dir := range []string{"tasks", "live"} {
 		if entries, err := os.ReadDir(home.Path(dir)); err != nil || len(entries) > 0 {
 			t.Errorf("%s holds %v (%v)", dir, entries, err)
-		}
-	}
-}
-
-func TestASummaryFitsTemporalsLimit(t *testing.T) {
-	for _, text := range []string{"<", "é", "🙂", "`\n\u2028"} {
-		span := codeSpan(strings.Repeat(text, 500))
-		if encoded, err := json.Marshal(span + " on " + span); err != nil || len(encoded) > 370 || strings.Count(span, "`") != 2 {
-			t.Errorf("%q gives %d bytes: %s", text, len(encoded), span)
 		}
 	}
 }

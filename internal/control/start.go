@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -220,7 +219,9 @@ func (c *Control) launch(ctx context.Context, start task.Start) error {
 		TaskQueue:                                task.Queue,
 		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
-		StaticSummary:                            codeSpan(start.Name) + " on " + codeSpan(start.Repo.Location),
+		StaticSummary:                            task.Code(start.Name, 150) + " on " + task.Code(task.RepoName(start.Repo.Location), 200),
+		StaticDetails:                            staticDetails(start),
+		TypedSearchAttributes:                    searchAttributes(start.State()),
 		Memo:                                     map[string]any{task.MemoState: start.State()},
 	}, task.Workflow, signed)
 
@@ -250,22 +251,6 @@ func TaskName(fileName string) string {
 		return strings.TrimSuffix(name, ext)
 	}
 	return name
-}
-
-// codeSpan returns the end of text as Markdown code. Two of them fit the 400
-// bytes of a summary, since nothing is left that JSON would escape.
-func codeSpan(text string) string {
-	const most = 160
-	text = strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) || strings.ContainsRune("`\"\\<>&", r) {
-			return '?'
-		}
-		return r
-	}, text)
-	if len(text) > most {
-		text = "…" + strings.ToValidUTF8(text[len(text)-most:], "")
-	}
-	return "`" + text + "`"
 }
 
 func uncommittedWarning(paths []string) string {

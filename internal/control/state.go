@@ -2,56 +2,18 @@ package control
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
-	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/sluice-run/sluice/internal/task"
 )
-
-const (
-	// maxRefresh bounds the open tasks that one listing reads afresh. The rest
-	// are as visibility has them, which may be a moment behind.
-	maxRefresh = 200
-	pageSize   = 200
-)
-
-// Statuses returns every status, in the order of a task's life.
-func Statuses() []task.Status {
-	return []task.Status{task.Queued, task.Running, task.Waiting, task.Succeeded, task.Failed, task.Denied, task.Cancelled}
-}
-
-// Filter selects tasks. The zero Filter selects all.
-type Filter struct {
-	// Status keeps the tasks that have one of these.
-	Status []task.Status
-	// Limit keeps the newest so many.
-	Limit int
-	// Since, if set, leaves out those that ended before it.
-	Since time.Time
-}
-
-// Check returns an error if f makes no sense.
-func (f Filter) Check() error {
-	for _, status := range f.Status {
-		if !slices.Contains(Statuses(), status) {
-			return Errorf(Invalid, "%.40q is not a status; use one of %v", status, Statuses())
-		}
-	}
-	if f.Limit < 0 {
-		return Errorf(Invalid, "the limit cannot be negative; 0 lists every task")
-	}
-	return nil
-}
 
 // Get returns a task's current state. It needs no worker.
 func (c *Control) Get(ctx context.Context, id string) (task.State, error) {
@@ -90,6 +52,8 @@ func NoSuchTask(id string) error {
 
 func isNotFound(err error) bool { return errors.As(err, new(*serviceerror.NotFound)) }
 
+func isInvalid(err error) bool { return errors.As(err, new(*serviceerror.InvalidArgument)) }
+
 func isClosed(info *workflowpb.WorkflowExecutionInfo) bool {
 	return info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING &&
 		info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED
@@ -98,8 +62,11 @@ func isClosed(info *workflowpb.WorkflowExecutionInfo) bool {
 // stateOf reads the memo, and finishes it for a workflow that was closed before
 // it could say how it ended.
 func stateOf(info *workflowpb.WorkflowExecutionInfo) task.State {
-	var state task.State
-	err := converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[task.MemoState], &state)
+	memo := map[string]json.RawMessage{}
+	for name, payload := range info.GetMemo().GetFields() {
+		memo[name] = payload.GetData()
+	}
+	state, err := task.StateOf(memo)
 	if err != nil || state.Status == "" {
 		state = task.State{Status: task.Queued, Created: info.GetStartTime().AsTime(),
 			Warnings: []string{"the workflow has no state that Sluice can read"}}
@@ -120,58 +87,6 @@ func stateOf(info *workflowpb.WorkflowExecutionInfo) task.State {
 	}
 	state.Approvals, state.Parked, state.Ended = nil, false, info.GetCloseTime().AsTime()
 	return state
-}
-
-// List returns the tasks that filter selects, newest first.
-func (c *Control) List(ctx context.Context, filter Filter) ([]task.State, error) {
-	if err := filter.Check(); err != nil {
-		return nil, err
-	}
-	request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: pageSize, Query: "WorkflowType = '" + task.Workflow + "'"}
-	if len(filter.Status) > 0 && !slices.ContainsFunc(filter.Status, task.Status.Final) {
-		request.Query += " AND ExecutionStatus = 'Running'"
-	}
-	if !filter.Since.IsZero() {
-		request.Query += " AND (ExecutionStatus = 'Running' OR CloseTime >= '" + filter.Since.UTC().Format(time.RFC3339) + "')"
-	}
-	states, seen, refreshed := []task.State{}, map[string]bool{}, 0
-	for {
-		page, err := c.temporal.ListWorkflow(ctx, request)
-		if err != nil {
-			return nil, fmt.Errorf("list the tasks: %w", err)
-		}
-		var last *workflowpb.WorkflowExecutionInfo
-		for _, last = range page.GetExecutions() {
-			state := stateOf(last)
-			if !task.ValidID(state.ID) || seen[state.ID] {
-				continue
-			}
-			seen[state.ID] = true
-			if !isClosed(last) && refreshed < maxRefresh {
-				refreshed++
-				if state, err = c.Get(ctx, state.ID); KindOf(err) == NotFound {
-					continue
-				} else if err != nil {
-					return nil, err
-				}
-			}
-			if len(filter.Status) == 0 || slices.Contains(filter.Status, state.Status) {
-				states = append(states, state)
-			}
-		}
-		slices.SortStableFunc(states, func(a, b task.State) int { return b.Created.Compare(a.Created) })
-		if filter.Limit > 0 && len(states) >= filter.Limit {
-			states = states[:filter.Limit]
-			// Temporal lists by closing time. What closed before the oldest task
-			// here was created cannot be newer than it.
-			if last != nil && isClosed(last) && last.GetCloseTime().AsTime().Before(states[len(states)-1].Created) {
-				return states, nil
-			}
-		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
-			return states, nil
-		}
-	}
 }
 
 // Cancel asks a task to stop, and returns before it has. Asking twice is no error.
