@@ -29,6 +29,7 @@ type Action struct {
 	// reaches holds the registries that a request may reach, and reads those that it only reads.
 	reaches, reads ecosystems
 	github         gitHubUse
+	tool           toolCall
 }
 
 var methodName = regexp.MustCompile(`^[A-Z][A-Z_-]{0,31}$`)
@@ -95,6 +96,8 @@ func ParseAction(text string) (Action, error) {
 		return parseTCPAction(rest)
 	case kindAWS:
 		return parseAWSAction(rest)
+	case kindTool:
+		return parseToolAction(rest)
 	case kindPackages:
 		return Action{}, errors.New("packages names a rule, and no single action; write one of its requests, as in GET https://mirror.example.com/npm/left-pad")
 	default:
@@ -124,7 +127,8 @@ func (a Action) Request() (method string, u URL, ok bool) {
 }
 
 // String returns one printable line that ParseAction reads: "GET https://…" or
-// "change: a/b". A path with odd characters is quoted. The zero Action gives "".
+// "change: a/b". A path with odd characters is quoted. A tool's arguments are only
+// shown, and may be cut short. The zero Action gives "".
 func (a Action) String() string {
 	switch a.kind {
 	case kindHTTP:
@@ -142,6 +146,8 @@ func (a Action) String() string {
 		return "tcp: " + a.url.Authority()
 	case kindAWS:
 		return a.awsString()
+	case kindTool:
+		return a.tool.String()
 	default:
 		return ""
 	}

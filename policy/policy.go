@@ -75,6 +75,9 @@ func (p Policy) Judge(actions ...Action) Verdict {
 		}
 	}
 	verdict := decisive.verdict()
+	if decisive.action.kind == kindTool && verdict.Effect != Allow {
+		verdict.Reason += p.toolNotes(verdict, newSubject(decisive.action))
+	}
 	for _, names := range asked {
 		if verdict.Effect == Ask {
 			slices.Sort(names)
@@ -173,6 +176,9 @@ func (f finding) verdict() Verdict {
 	if f.action.provider != "" || f.action.kind == kindGitHub {
 		what = fmt.Sprintf("%q", f.action)
 	}
+	if f.action.kind == kindTool {
+		what = "This tool call"
+	}
 	outcome := map[Effect]string{Deny: "is denied", Ask: "needs approval", Allow: "is allowed"}[f.effect]
 	switch {
 	case f.ground == byRule:
@@ -185,7 +191,7 @@ func (f finding) verdict() Verdict {
 		v.Reason = fmt.Sprintf("%s %s, as it %s.", what, outcome, f.why)
 	case f.ground == byOmission:
 		v.Reason = what + " is denied, as the provider would act where the gate cannot see; to permit it, add that rule to the task's scope."
-	case f.action.implied:
+	case f.action.implied && f.action.kind != kindTool:
 		v.Reason = what + " is allowed, as the task implies it and no rule restricts it."
 	default:
 		v.Reason = what + " is allowed, as no rule restricts it."

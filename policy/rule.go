@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice-run/sluice/policy/internal/pathmatch"
+	"github.com/sluice-run/sluice/policy/internal/toolcall"
 	"github.com/sluice-run/sluice/policy/internal/urlmatch"
 )
 
@@ -22,6 +23,7 @@ type Rule struct {
 	models    modelSet
 	aws       awsSet
 	github    gitHubUse
+	tools     toolSet
 	// approvers is nil if those of the rule's layer answer it.
 	approvers *Approvers
 }
@@ -40,6 +42,8 @@ var ruleMethods = strings.Fields(`* GET HEAD POST PUT PATCH DELETE OPTIONS TRACE
 // An "aws" rule has an IAM action, then an ARN unless it is for every resource.
 // A "github" rule has an operation or *, a repository, and for a push any refs.
 // A "tcp" rule has a host and a port, with wildcards as in a pattern.
+// A "tool" rule has a name with wildcards, then a pattern for a command or for any
+// argument, conditions such as path=*.env, or "except" and names.
 func ParseRule(kind, text string) (Rule, error) {
 	switch kind {
 	case kindHTTP:
@@ -75,16 +79,15 @@ func ParseRule(kind, text string) (Rule, error) {
 		return parseTCPRule(text)
 	case kindAWS:
 		return parseAWSRule(text)
+	case kindTool:
+		return parseToolRule(text)
 	default:
 		return Rule{}, unknownKind(kind)
 	}
 }
 
 func unknownKind(kind string) error {
-	if kind == "tool" {
-		return fmt.Errorf("%q rules are not supported in this version of Sluice; use http, github, aws, change, packages, model, model-tool or tcp", kind)
-	}
-	return fmt.Errorf("%.40q is not a kind of rule or action; use http, github, aws, change, packages, model, model-tool or tcp", kind)
+	return fmt.Errorf("%.40q is not a kind of rule or action; use http, github, aws, change, packages, model, model-tool, tcp or tool", kind)
 }
 
 // String returns the rule in canonical form, as in "http: GET https://example.com/**".
@@ -104,6 +107,8 @@ func (r Rule) String() string {
 		return "tcp: " + r.server()
 	case kindAWS:
 		return "aws: " + r.aws.String()
+	case kindTool:
+		return r.tools.String()
 	default:
 		return ""
 	}
@@ -113,9 +118,16 @@ func (r Rule) String() string {
 type subject struct {
 	Action
 	target *urlmatch.Target
+	uses   []toolcall.Use
 }
 
-func newSubject(a Action) subject { return subject{a, urlmatch.NewTarget(a.url.parts)} }
+func newSubject(a Action) subject {
+	s := subject{Action: a, target: urlmatch.NewTarget(a.url.parts)}
+	if a.kind == kindTool {
+		s.uses = a.tool.uses()
+	}
+	return s
+}
 
 // surely is how an allow rule matches: under every reading of the action.
 func (r Rule) surely(a subject) bool {
@@ -134,6 +146,8 @@ func (r Rule) surely(a subject) bool {
 		return r.hasTunnel(a.Action)
 	case r.kind == kindAWS:
 		return r.aws.has(a.Action, false)
+	case r.kind == kindTool:
+		return r.tools.surely(a.uses)
 	default:
 		return r.hasCheck(a) && r.paths.Surely(a.path)
 	}
@@ -156,6 +170,8 @@ func (r Rule) possibly(a subject) bool {
 		return r.hasTunnel(a.Action)
 	case r.kind == kindAWS:
 		return r.aws.has(a.Action, true)
+	case r.kind == kindTool:
+		return r.tools.possibly(a.uses)
 	default:
 		return r.hasCheck(a) && r.paths.Possibly(a.path)
 	}

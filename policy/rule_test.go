@@ -218,7 +218,7 @@ func TestAction(t *testing.T) {
 			t.Errorf("%q is %q, want %q", text, got, want)
 		}
 	}
-	for _, text := range []string{"", "https://h.example/", "* https://h.example/", "CONNECT https://h.example/", "change:", "change: ../a", "change: /a", "tool: Bash"} {
+	for _, text := range []string{"", "https://h.example/", "* https://h.example/", "CONNECT https://h.example/", "change:", "change: ../a", "change: /a", "tool:", "tool: *"} {
 		if a, err := policy.ParseAction(text); err == nil {
 			t.Errorf("ParseAction(%q) = %q, want an error", text, a)
 		}

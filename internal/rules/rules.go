@@ -13,8 +13,15 @@ import (
 // would surely cover it. Actions that share a rule share its approval.
 //
 // It is the action's method and path. Only a read that no rule speaks of is
-// offered its whole host, since those come by the hundred.
+// offered its whole host, since those come by the hundred. A tool's call is
+// offered the rule that asks about it, since its arguments seldom recur.
 func ForTask(action policy.Action, verdict policy.Verdict) string {
+	if server, name, isTool := action.Tool(); isTool {
+		if strings.HasPrefix(verdict.Rule, "tool: ") {
+			return verdict.Rule
+		}
+		return firstCovering([]policy.Action{action}, "tool: "+strings.TrimPrefix(server+"/"+strings.NewReplacer("*", "?", " ", "?").Replace(name), "/"))
+	}
 	method, u, isRequest := action.Request()
 	if !isRequest {
 		return firstCovering([]policy.Action{action}, action.String())

@@ -176,7 +176,7 @@ func TestEachFaultIsOneError(t *testing.T) {
 		ok + "scope: {deny: [{change: a, http: b}]}":         "one kind with its text",
 		ok + "scope: {deny: [https: GET https://h.example]}": `did you mean "http"?`,
 		ok + "scope: {deny: [http: GET h.example]}":          "2:22: the URL does not start with",
-		ok + "scope: {allow: [tool: [read]]}":                "not supported in this version",
+		ok + "scope: {allow: [tool: Bash(ls)]}":              "is not a tool's name",
 		ok + "limits: {memory: 255MiB}":                      "from 256 MiB to 1 TiB",
 		ok + "limits: {disk: 63MiB}":                         "from 64 MiB to 4 TiB",
 		ok + "limits: {cpus: 0}":                             "from 1 to 128",

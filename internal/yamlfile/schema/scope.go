@@ -47,17 +47,13 @@ func rules(n yamlfile.Node, asks bool) []policy.Rule {
 }
 
 func rule(n yamlfile.Node, asks bool) (policy.Rule, bool) {
-	kinds := []string{"aws", "change", "github", "http", "model", "model-tool", "packages", "tcp"}
+	kinds := []string{"aws", "change", "github", "http", "model", "model-tool", "packages", "tcp", "tool"}
 	entries, approvers := ruleEntries(n, kinds, asks)
 	if len(entries) != 1 {
 		n.Failf(`a rule is one kind with its text; write each as "- http: GET https://example.com/**" or "- change: docs/**", without the quotes`)
 		return policy.Rule{}, false
 	}
 	entry := entries[0]
-	if entry.Name == "tool" {
-		entry.Key.Failf("%q rules are not supported in this version of Sluice; use http, github, aws, change, packages, model, model-tool or tcp", entry.Name)
-		return policy.Rule{}, false
-	}
 	if !slices.Contains(kinds, entry.Name) {
 		entry.Unknown(kinds...)
 		return policy.Rule{}, false
