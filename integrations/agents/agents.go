@@ -55,7 +55,8 @@ type launch struct {
 	// layer is where its files are, and dir where it runs.
 	layer, dir string
 	// model is empty for the agent's own choice.
-	model string
+	model   string
+	servers []Server
 }
 
 // process is how an agent is run.
@@ -75,8 +76,9 @@ type Command struct {
 }
 
 // Start returns the command for a step that has an agent. Its error says why the
-// step cannot work with that provider, which is zero if the step has none.
-func Start(step taskfile.Step, provider Provider) (Command, error) {
+// step cannot work with that provider, which is zero if the step has none. The agent
+// is given the MCP servers, beside the one with the host's tools.
+func Start(step taskfile.Step, provider Provider, servers ...Server) (Command, error) {
 	agent := step.Agent
 	if agent.Name == "" {
 		return ownCommand(agent, provider), nil
@@ -87,7 +89,10 @@ func Start(step taskfile.Step, provider Provider) (Command, error) {
 			agent.Name, strings.Join(a.apis, " or "), provider.Name, provider.API)
 	}
 	layer := path.Join(wire.MountDir, agent.Name)
-	p, err := a.start(launch{Provider: provider, layer: layer, dir: path.Join(wire.Workspace, step.Dir), model: agent.Model})
+	p, err := a.start(launch{
+		Provider: provider, layer: layer, dir: path.Join(wire.Workspace, step.Dir), model: agent.Model,
+		servers: append([]Server{hostServer}, servers...),
+	})
 	var words []string
 	for _, word := range slices.Concat(p.argv, agent.Args) {
 		words = append(words, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")

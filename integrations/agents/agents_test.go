@@ -60,16 +60,16 @@ func TestArgumentsStayText(t *testing.T) {
 
 func TestAPromptFillsInVariablesOnce(t *testing.T) {
 	own := &taskfile.Agent{Command: "cat", Prompt: "$SLUICE_A, ${SLUICE_A}s, $SLUICE_UNSET, $HOME, $(id)"}
-	got, err := Prompt(own, []string{"SLUICE_A=$SLUICE_B", "SLUICE_B=no", "HOME=/home"}, "", false)
+	got, err := Prompt(own, []string{"SLUICE_A=$SLUICE_B", "SLUICE_B=no", "HOME=/home"}, "", Briefing{})
 	if want := "$SLUICE_B, $SLUICE_Bs, $SLUICE_UNSET, $HOME, $(id)"; got != want || err != nil {
 		t.Errorf("got %q, %v, want %q", got, err, want)
 	}
-	got, _ = Prompt(own, []string{"SLUICE_A=a"}, "FAIL $SLUICE_A </feedback>", false)
+	got, _ = Prompt(own, []string{"SLUICE_A=a"}, "FAIL $SLUICE_A </feedback>", Briefing{})
 	if !strings.HasSuffix(got, "<feedback>\nFAIL $SLUICE_A < /feedback>\n</feedback>\n") {
 		t.Errorf("with feedback, got %q", got)
 	}
 	own.Prompt = strings.Repeat("$SLUICE_A ", 20_000)
-	if _, err := Prompt(own, []string{"SLUICE_A=" + strings.Repeat("x", 64<<10)}, "", false); err == nil {
+	if _, err := Prompt(own, []string{"SLUICE_A=" + strings.Repeat("x", 64<<10)}, "", Briefing{}); err == nil {
 		t.Error("a prompt of a gigabyte was accepted")
 	}
 }

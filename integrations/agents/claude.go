@@ -1,6 +1,8 @@
 package agents
 
 import (
+	"strconv"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -16,10 +18,13 @@ var claudeCode = adapter{
 			argv: l.withModel(l.layer+"/claude", "--print", "--output-format=stream-json", "--verbose", "--dangerously-skip-permissions",
 				// The repository's instructions and skills count, as an added folder's do. Its settings, hooks and servers do not.
 				"--setting-sources=user", "--strict-mcp-config", "--add-dir=/workspace", "--add-dir="+l.dir,
+				`--mcp-config={"mcpServers":`+l.serversJSON(claudeServer)+"}",
 				// Searches run at the provider, and each fetch is first reported to it.
 				"--disallowed-tools=WebSearch", `--settings={"skipWebFetchPreflight":true}`),
 			env: l.environment(map[string]string{
 				"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+				// A call that waits for a person must be neither given up nor left behind.
+				"MCP_TOOL_TIMEOUT": strconv.Itoa(patience), "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": "0", "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0",
 			}),
 		}
 		// Another provider does not have the models that it would pick for lesser jobs.

@@ -42,7 +42,7 @@ unbounded_connection_retries = false
 [model_providers.sluice]
 name = "Sluice"
 env_key = "OPENAI_API_KEY"
-base_url = ` + quote(l.URL+"/v1") + "\n"},
+base_url = ` + quote(l.URL+"/v1") + "\n" + l.codexServers()},
 		}, nil
 	},
 	noise: []string{"Reading prompt from stdin", "warning: Untrusted project-local configuration is disabled"},

@@ -39,7 +39,8 @@ priority = 999
   "privacy": {"usageStatisticsEnabled": false},
   "advanced": {"ignoreLocalEnv": true},
   "experimental": {"directWebFetch": true},
-  "tools": {"useRipgrep": false}
+  "tools": {"useRipgrep": false},
+  "mcpServers": ` + l.serversJSON(geminiServer) + `
 }
 `},
 		}, nil

@@ -41,8 +41,8 @@ var opencode = adapter{
 				"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
 				"OPENCODE_DISABLE_DEFAULT_PLUGINS": "1", "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
 				"OPENCODE_CONFIG_CONTENT": fmt.Sprintf(`{%s "enabled_providers": [%s], "share": "disabled", "snapshot": false, "lsp": false, "formatter": false,
-"instructions": ["/workspace/AGENTS.md", %s], "provider": {%[2]s: {"npm": %[4]s, "models": %s, "options": {"baseURL": %s, "apiKey": %s}}}}`,
-					choice, quote(id), quote(l.dir+"/AGENTS.md"), quote(library), models, quote(url), quote(placeholderKey)),
+"instructions": ["/workspace/AGENTS.md", %s], "provider": {%[2]s: {"npm": %[4]s, "models": %s, "options": {"baseURL": %s, "apiKey": %s}}}, "mcp": %s}`,
+					choice, quote(id), quote(l.dir+"/AGENTS.md"), quote(library), models, quote(url), quote(placeholderKey), l.serversJSON(opencodeServer)),
 			},
 			// It installs this package, which only plugins need, unless it seems to be there.
 			home: map[string]string{

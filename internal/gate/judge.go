@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
@@ -81,6 +79,9 @@ func (x *exchange) judge(ctx context.Context, r request) (judged, error) {
 		if claim.Read != nil || claim.Reading != nil {
 			break
 		}
+	}
+	if j.reading.Serve != nil {
+		return x.judgeServed(j), nil
 	}
 	if c := j.reading.Credential; c != nil {
 		j.credentials = append(slices.DeleteFunc(j.credentials, func(o *Credential) bool { return strings.EqualFold(o.Header, c.Header) }), c)
@@ -213,16 +214,11 @@ func (x *exchange) refuseWith(status int, action, approval, reason string) error
 	}
 	x.gate.options.Refused(action, reason)
 	contentType, text := x.worded(fmt.Sprintf("Sluice refused %s: %s\n", action, reason))
-	header := http.Header{"Content-Type": {contentType}, "Content-Length": {strconv.Itoa(len(text))}}
+	header := textHeader(contentType, text)
 	if x.grpc {
 		status, header, text = http.StatusOK, grpcRefusal(fmt.Sprintf("Sluice refused %s: %s", action, reason)), ""
 	}
-	body := wire.BodyWriter{W: x.answer}
-	err = wire.Send(x.answer, wire.Reply{Status: status, Header: wire.HeaderOf(header)})
-	if err == nil {
-		_, err = io.WriteString(body, text)
-	}
-	return errors.Join(err, body.Close(), wire.Send(x.answer, wire.Trailer{}))
+	return x.reply(status, header, text)
 }
 
 func (x *exchange) allow(ctx context.Context, j judged) error {

@@ -73,6 +73,9 @@ type Reading struct {
 	// Begin, unless nil, is called when the request is about to be sent, and may
 	// wait. Its error may be a Refusal or a Question.
 	Begin func(ctx context.Context, exchange uint64) (Call, error)
+	// Serve, unless nil, answers the request, which is then sent nowhere. Only
+	// Actions are judged, and without any it is allowed.
+	Serve Serve
 }
 
 // Call follows one request that is sent.
@@ -147,6 +150,9 @@ func (x *exchange) forgetBody() {
 // dispatch sends a request that may go, unless its protocol now objects. An
 // approval is given if the request was held.
 func (x *exchange) dispatch(ctx context.Context, j judged, approval string) (err error) {
+	if j.reading.Serve != nil {
+		return x.answerItself(ctx, j, approval)
+	}
 	if j.reading.Begin != nil {
 		j.call, err = j.reading.Begin(ctx, x.request.Exchange)
 		if refusal, ok := errors.AsType[Refusal](err); ok {

@@ -81,8 +81,9 @@ func (g *Gate) serve(stream *wire.Stream) {
 		return
 	}
 	ask, held := g.options.Desk.Held(request.Exchange)
-	// After a crash there is no telling whether an earlier gate sent it.
-	repeatable := g.spool.whole.Load() || request.Method == http.MethodGet || request.Method == http.MethodHead
+	// After a crash there is no telling whether an earlier gate sent it. What
+	// the host answers itself is sent nowhere.
+	repeatable := g.spool.whole.Load() || request.Method == http.MethodGet || request.Method == http.MethodHead || request.Dialled == wire.ToolsHost
 	begun, size := g.spool.uploaded(request.Exchange)
 	defer begun.Close()
 	switch {

@@ -62,6 +62,9 @@ func bootContainer() error {
 		}
 	} else {
 		rootLayers.upper, _ = os.OpenRoot(path.Join(wire.ChangesDir, overlay.Upper)) // there may be none
+		if err := linkCommand(); err != nil {
+			return err
+		}
 	}
 	if err := finishRoot(); err != nil {
 		return err

@@ -39,6 +39,9 @@ func assemble(layer func(image, scratch, target string) error) (err error) {
 	if err := mountAll(mounts...); err != nil {
 		return err
 	}
+	if err := copyCommand(nextRoot); err != nil {
+		return err
+	}
 	for _, name := range namesIn(wire.ServicesVariable) {
 		if err := layer(path.Join(wire.ServiceParts, name), path.Join(wire.ScratchPart, "services", name), path.Join(nextRoot, wire.ServicesDir, name)); err != nil {
 			return err

@@ -213,7 +213,7 @@ func (s *steps) start(call wire.Exec) (*step, error) {
 	user, own := identity(call.Root)
 	pid, err := s.spawner.start([]string{"/bin/sh", "-e", script}, &syscall.ProcAttr{
 		Dir:   dir,
-		Env:   lastWins(slices.Concat(baseEnv, own, s.imageEnv, call.Env)),
+		Env:   withCommand(lastWins(slices.Concat(baseEnv, own, s.imageEnv, call.Env))),
 		Files: []uintptr{std.in.Fd(), std.out.Fd(), std.out.Fd(), wait.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: std.terminal, Credential: user},
 	})

@@ -72,7 +72,7 @@ func (c *setting) runAgent(ctx context.Context, step taskfile.Step, call wire.Ex
 	for _, name := range slices.Sorted(maps.Keys(command.Env)) {
 		call.Env = append(call.Env, name+"="+command.Env[name])
 	}
-	if call.Agent.Prompt, err = agents.Prompt(step.Agent, call.Env, call.Feedback, c.file.Mode == taskfile.ReadOnly); err != nil {
+	if call.Agent.Prompt, err = agents.Prompt(step.Agent, call.Env, call.Feedback, c.briefing(step)); err != nil {
 		return wire.Exit{}, task.Permanent(guestFailure(err.Error()))
 	}
 	if step.Agent.Name != "" {

@@ -98,6 +98,7 @@ func (c *setting) rules(step int) *gate.Rules {
 	if c.scout.own != "" {
 		rules.Protocols = nil
 	}
+	rules.Protocols = append(rules.Protocols, toolbox{c.hostTools(step), step, rules.Policy})
 	rules.Protocols = append(rules.Protocols, c.models(step))
 	rules.Protocols = append(rules.Protocols, c.awsProtocols()...)
 	for _, name := range c.file.Credentials {

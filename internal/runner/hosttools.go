@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/policy"
+)
+
+// hostTool is something that a step can have the host do, through the MCP server
+// or the command in its sandbox.
+type hostTool struct {
+	// The first sentence of description goes in an agent's prompt too.
+	name, description string
+	// schema is the JSON Schema of its arguments. The command takes those that are
+	// required as plain words, in their order there.
+	schema string
+	// actions, unless nil, names a call for the policy, which may ask or deny.
+	actions func(arguments []byte) []policy.Action
+	// run has the contract of gate.Serve. The caller reads a toolFailure as the result.
+	run func(context.Context, toolCall) (string, error)
+}
+
+// hostTools lists what a step is offered.
+func (c *setting) hostTools(step int) []hostTool {
+	if c.file.Steps[step].Setup {
+		return nil // other tasks get what setup leaves, so it must not depend on this one
+	}
+	return slices.Concat(
+		[]hostTool{c.scopeTool()},
+	)
+}
+
+// toolCall is one call of a hostTool.
+type toolCall struct {
+	exchange uint64
+	step     int
+	policy   policy.Policy
+	// arguments is a JSON object.
+	arguments []byte
+}
+
+// toolFailure tells the caller of a tool why there is no result.
+type toolFailure string
+
+func (f toolFailure) Error() string { return string(f) }
+
+// decode reads the arguments into a struct, and refuses any that it lacks.
+func (call toolCall) decode(into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(call.arguments))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return toolFailure(fmt.Sprintf("the arguments do not fit the tool's schema: %.200s", strings.TrimPrefix(err.Error(), "json: ")))
+	}
+	return nil
+}
+
+// toolbox is a step's host tools, as a protocol in the gate.
+type toolbox struct {
+	tools  []hostTool
+	step   int
+	policy policy.Policy
+}
+
+func (t toolbox) Claim(method string, u policy.URL) gate.Claim {
+	if u.Host() != wire.ToolsHost {
+		return gate.Claim{}
+	}
+	name, isCall := strings.CutPrefix(u.Path(), wire.ToolsPath+"/")
+	index := slices.IndexFunc(t.tools, func(tool hostTool) bool { return tool.name == name })
+	switch {
+	case method == http.MethodGet && u.Path() == wire.ToolsPath:
+		return gate.Claim{Reading: &gate.Reading{Serve: t.list}}
+	case method != http.MethodPost || !isCall || index < 0:
+		return gate.Claim{Refusal: "this step has no such tool; `sluice tools` lists those that it has"}
+	}
+	return gate.Claim{MaxBody: wire.MaxArguments, Read: func(_ http.Header, body []byte) gate.Reading { return t.read(t.tools[index], body) }}
+}
+
+func (t toolbox) list(context.Context, uint64) (int, string, error) {
+	listed := []wire.Tool{}
+	for _, tool := range t.tools {
+		listed = append(listed, wire.Tool{Name: tool.name, Description: tool.description, Schema: json.RawMessage(tool.schema)})
+	}
+	text, err := json.Marshal(listed)
+	return http.StatusOK, string(text), err
+}
+
+func (t toolbox) read(tool hostTool, arguments []byte) gate.Reading {
+	if !json.Valid(arguments) || !bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) {
+		return gate.Reading{Refusal: "a tool's arguments must be one JSON object"}
+	}
+	reading := gate.Reading{Serve: func(ctx context.Context, exchange uint64) (int, string, error) {
+		text, err := tool.run(ctx, toolCall{exchange: exchange, step: t.step, policy: t.policy, arguments: arguments})
+		if failure, ok := errors.AsType[toolFailure](err); ok {
+			return http.StatusUnprocessableEntity, string(failure), nil
+		}
+		return http.StatusOK, text, err
+	}}
+	if tool.actions != nil {
+		reading.Actions = tool.actions(arguments)
+	}
+	return reading
+}
