@@ -32,6 +32,8 @@ type stage struct {
 	time  time.Duration
 	// queue takes the place of the task's own.
 	queue string
+	// misses counts the times in a row that one host has not taken it up.
+	misses int
 }
 
 func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, error) {
@@ -39,17 +41,27 @@ func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, er
 	if err := t.roomInHistory(ctx); err != nil {
 		return out, err
 	}
+	if err := t.readmit(ctx, s); err != nil {
+		return out, err
+	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue:           cmp.Or(s.queue, t.queue),
-		Summary:             s.summary,
-		StartToCloseTimeout: cmp.Or(s.time, stageTime),
-		HeartbeatTimeout:    silence,
+		ScheduleToStartTimeout: t.pickUp(s),
+		TaskQueue:              cmp.Or(s.queue, t.queue),
+		Summary:                s.summary,
+		StartToCloseTimeout:    cmp.Or(s.time, stageTime),
+		HeartbeatTimeout:       silence,
 		// This is for a worker that was lost. A stage counts and paces its own failures.
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 100 * time.Millisecond, MaximumInterval: 2 * time.Second},
 	})
 	err := workflow.ExecuteActivity(ctx, s.activity, in).Get(ctx, &out)
 	if err == nil || temporal.IsCanceledError(err) {
 		return out, err
+	}
+	if t.missedHost(err) {
+		if s, err = t.follow(ctx, s, err); err != nil {
+			return out, err
+		}
+		return execute[Out](ctx, t, s, in)
 	}
 	cause := "it timed out, or its worker was lost"
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Type() == task.ErrorHalted {

@@ -36,6 +36,8 @@ type run struct {
 	grace time.Duration
 	// booted says that there may be a sandbox, and leased that there may be leases.
 	booted, leased bool
+	// unadmitted says that the task may have come to a host on which it has no room.
+	unadmitted bool
 	// deciding holds the asks whose decision is being recorded.
 	deciding map[string]bool
 	// refusal is why the last ask that was not approved was not.
@@ -70,6 +72,9 @@ func taskWorkflow(ctx workflow.Context, signed task.Signed[task.Start]) (task.St
 }
 
 func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
+	if err := t.findHost(ctx, "Choose a host"); err != nil {
+		return err
+	}
 	if err := t.makePlan(ctx, signed); err != nil {
 		return err
 	}

@@ -92,6 +92,8 @@ type Start struct {
 	Image string `json:"image,omitempty"`
 	// NoCache runs the setup steps even if the cache has their result.
 	NoCache bool `json:"no_cache,omitempty"`
+	// Cluster says that any machine of a cluster may take the task.
+	Cluster bool `json:"cluster,omitempty"`
 	// Shell is set for `sluice shell`, which publishes nothing.
 	Shell *Shell `json:"shell,omitempty"`
 	// Context holds the files of $SLUICE_CONTEXT, by their paths from there.
@@ -144,6 +146,8 @@ type State struct {
 	// Queued says why the task waits for room on its host.
 	Queued string `json:"queued,omitempty"`
 	Setup  Setup  `json:"setup,omitzero"`
+	// Host names the machine of a cluster that the task's stages go to.
+	Host string `json:"host,omitempty"`
 	// Resumes counts the times that the task lost its sandbox, and went on in another.
 	Resumes int `json:"resumes,omitempty"`
 	// Outputs holds the start of each of the steps' outputs. They are the guest's words.
