@@ -11,8 +11,12 @@ import (
 	"github.com/sluice-run/sluice/internal/task"
 )
 
-// hold waits for decisions on held requests. Whatever they are, the step goes on.
-func (t *run) hold(ctx workflow.Context, asks []task.Ask) error {
+// hold waits for decisions on held requests, and for sub-tasks. Whatever comes of them, the step goes on.
+func (t *run) hold(ctx workflow.Context, outcome task.StepOutcome) error {
+	if len(outcome.SubTasks) > 0 {
+		return t.delegate(ctx, outcome)
+	}
+	asks := outcome.Asks
 	if len(asks) == 0 {
 		return nil
 	}
@@ -20,6 +24,11 @@ func (t *run) hold(ctx workflow.Context, asks []task.Ask) error {
 	if quick, err := t.waitFor(ctx, t.grace, "Wait a moment for an answer before parking: "+task.Code(asks[0].Headline(), 300)); quick || err != nil {
 		return err
 	}
+	return t.parkedDuring(ctx, t.rest)
+}
+
+// parkedDuring parks the sandbox, and brings it back after a wait.
+func (t *run) parkedDuring(ctx workflow.Context, wait func(workflow.Context) error) error {
 	parking, err := t.park(ctx)
 	if err != nil {
 		return err
@@ -30,7 +39,7 @@ func (t *run) hold(ctx workflow.Context, asks []task.Ask) error {
 			t.state.Approvals[i].Notes = append(t.state.Approvals[i].Notes, note)
 		}
 	}
-	if err := t.rest(ctx); err != nil {
+	if err := wait(ctx); err != nil {
 		return err
 	}
 	for _, stage := range []func(workflow.Context) error{t.admit, t.mint, t.restore} {

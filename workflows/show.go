@@ -119,6 +119,8 @@ func details(s task.State) string {
 		b.WriteString("\n\n`sluice approvals ID` shows one in full, with the ways to decide it.")
 	case s.Queued != "":
 		fmt.Fprintf(&b, "**Queued:** %s", task.Code(s.Queued, 500))
+	case s.Parked && len(s.Children) > 0:
+		fmt.Fprintf(&b, "**Waiting for the sub-tasks** of step %s. The task is parked, and holds no credential.", code(s.Step))
 	case s.Step != "":
 		fmt.Fprintf(&b, "**Running** step %s.", code(s.Step))
 	default:

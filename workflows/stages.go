@@ -146,6 +146,9 @@ func (t *run) admit(ctx workflow.Context) error {
 			return nil
 		}
 		s = stage{activity: task.ActivityQueue, summary: "Wait for room: " + admission.Waiting, doing: s.doing, time: 24 * time.Hour, queue: task.Lobby(t.queue)}
+		if admission.Borrows {
+			s.queue = ""
+		}
 	}
 }
 
@@ -162,7 +165,7 @@ func (t *run) mint(ctx workflow.Context) error {
 
 func (t *run) fetch(ctx workflow.Context) (err error) {
 	base := t.start.Repo.Base
-	if !t.start.Repo.Local {
+	if !t.start.Repo.Local && !t.start.Delegated() {
 		s := stage{activity: task.ActivityFetch, summary: "Fetch " + code(t.start.Repo.Location), doing: "fetch the repository", time: transferTime}
 		base, err = execute[task.Base](ctx, t, s, t.ref)
 	}

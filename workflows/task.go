@@ -104,6 +104,8 @@ func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
 // deliver publishes the change, once whoever must has approved it.
 func (t *run) deliver(ctx workflow.Context, checked task.Checked) error {
 	switch {
+	case t.start.Delegated():
+		return handOver(checked)
 	case checked.Refusal != "":
 		return unpublishable(checked.Refusal)
 	case checked.Change.Commit == "":
@@ -177,7 +179,7 @@ func (t *run) steps(ctx workflow.Context, failure *stepFailure) error {
 		t.show(ctx)
 		outcome, err := t.runStep(ctx, turn, false)
 		for err == nil && !outcome.Done && outcome.Lost == "" {
-			if err = t.hold(ctx, outcome.Asks); err == nil {
+			if err = t.hold(ctx, outcome); err == nil {
 				outcome, err = t.runStep(ctx, turn, true)
 			}
 		}

@@ -144,8 +144,8 @@ func (f Folder) Remove(blob task.Blob) error {
 	return os.RemoveAll(f.path(blob))
 }
 
-// share gives another folder the archive too, which takes no room on the same disk.
-func (f Folder) share(to Folder, blob task.Blob) error {
+// Share gives another folder the archive too, which takes no room on the same disk.
+func (f Folder) Share(to Folder, blob task.Blob) error {
 	if blob == (task.Blob{}) {
 		return nil
 	}

@@ -84,7 +84,7 @@ func (c Cache) Get(key Key, into Folder) (Entry, error) {
 	dir := c.dir(key.String())
 	entry, err := c.read(key.String())
 	if err == nil {
-		err = Folder(dir).share(into, entry.Archive)
+		err = Folder(dir).Share(into, entry.Archive)
 	}
 	if err == nil {
 		if err = into.Verify(entry.Archive); err != nil {
@@ -113,7 +113,7 @@ func (c Cache) Put(entry Entry, from Folder) error {
 	}
 	defer os.RemoveAll(work) //nolint:errcheck // see above
 	draft, final := filepath.Join(work, "new"), c.dir(entry.Key.String())
-	if err := errors.Join(os.Mkdir(draft, 0o700), from.share(Folder(draft), entry.Archive)); err != nil {
+	if err := errors.Join(os.Mkdir(draft, 0o700), from.Share(Folder(draft), entry.Archive)); err != nil {
 		return err
 	}
 	if err := store.WriteJSON(filepath.Join(draft, EntryFile), entry); err != nil {

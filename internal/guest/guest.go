@@ -81,7 +81,9 @@ func (g *guest) answer(ctx context.Context, stream *wire.Stream) error {
 	case call.Type != nil:
 		return g.steps.keyboard.attach(stream)
 	case call.Changes != nil:
-		return g.changes(*call.Changes, stream)
+		return g.changes(*call.Changes, call.Changes.Final, stream)
+	case call.Snapshot != nil:
+		return g.changes(wire.Changes{}, true, stream)
 	case call.Save != nil:
 		return g.save(*call.Save, stream)
 	case call.Load != nil:
@@ -139,7 +141,7 @@ func (g *guest) prepare(call wire.Prepare, stream *wire.Stream) error {
 	return err
 }
 
-func (g *guest) changes(call wire.Changes, stream *wire.Stream) error {
+func (g *guest) changes(call wire.Changes, contents bool, stream *wire.Stream) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.tree == nil {
@@ -149,7 +151,7 @@ func (g *guest) changes(call wire.Changes, stream *wire.Stream) error {
 		killAll()
 	}
 	body := answerBody(stream)
-	if err := g.tree.writeChanges(body, call.Final); err != nil {
+	if err := g.tree.writeChanges(body, contents); err != nil {
 		return err
 	}
 	return body.Close()

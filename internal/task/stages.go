@@ -106,6 +106,9 @@ func Lobby(queue string) string { return queue + "-lobby" }
 type Admission struct {
 	// Waiting says why there is none yet.
 	Waiting string `json:"waiting,omitempty"`
+	// Borrows says that the task will get its parent's room. It must not wait in the
+	// Lobby, behind tasks that wait for that parent to end.
+	Borrows bool `json:"borrows,omitempty"`
 }
 
 // Leases is the outcome of minting or revoking.
@@ -119,7 +122,7 @@ type Leases struct {
 	Journal Head  `json:"journal"`
 }
 
-// StepOutcome says why running a step returned. With neither Done nor Asks,
+// StepOutcome says why running a step returned. With no Done, Asks or SubTasks,
 // the worker was stopping, and the step goes on when it is run again.
 type StepOutcome struct {
 	Done     bool `json:"done,omitempty"`
@@ -142,9 +145,10 @@ type StepOutcome struct {
 	Changed int `json:"changed,omitempty"`
 	// Usage is what the task has used of models so far.
 	Usage *Used `json:"usage,omitempty"`
-	// Asks are the requests that are held. The sandbox is frozen.
-	Asks    []Ask `json:"asks,omitempty"`
-	Journal Head  `json:"journal"`
+	// Asks are the requests that are held, and SubTasks those that are to be run. The sandbox is frozen.
+	Asks     []Ask     `json:"asks,omitempty"`
+	SubTasks []SubTask `json:"sub_tasks,omitempty"`
+	Journal  Head      `json:"journal"`
 }
 
 // Parking is the outcome of parking.

@@ -103,12 +103,17 @@ type Start struct {
 	// Issue is zero if the task has none, and Trigger for a task from the terminal.
 	Issue   Issue   `json:"issue,omitzero"`
 	Trigger Trigger `json:"trigger,omitzero"`
+	// Lineage leads to a sub-task from the task at its root, whose File, Issue and Trigger it has.
+	Lineage []Delegation `json:"lineage,omitempty"`
 }
 
 // State returns the state of a task that has only just been started.
 func (s Start) State() State {
+	if s.Delegated() { // it is not the task of an issue, and counts against no trigger's quota
+		s.Issue, s.Trigger = Issue{}, Trigger{}
+	}
 	return State{ID: s.ID, Name: s.Name, Repo: s.Repo.Location, Requester: s.Requester, Status: Queued, Created: s.At,
-		Issue: s.Issue, Trigger: s.Trigger.Kind}
+		Issue: s.Issue, Trigger: s.Trigger.Kind, Parent: s.Parent()}
 }
 
 // Repo is the repository that a task works on.
@@ -143,6 +148,9 @@ type State struct {
 	// Issue and Trigger are those of the start.
 	Issue   Issue       `json:"issue,omitzero"`
 	Trigger TriggerKind `json:"trigger,omitempty"`
+	// Parent is the task that delegated this one, and Children are those that it has delegated.
+	Parent   string  `json:"parent,omitempty"`
+	Children []Child `json:"children,omitempty"`
 	// Queued says why the task waits for room on its host.
 	Queued string `json:"queued,omitempty"`
 	Setup  Setup  `json:"setup,omitzero"`

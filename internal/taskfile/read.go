@@ -109,6 +109,7 @@ func (l *Limits) read(n yamlfile.Node) {
 		"time":      func(n yamlfile.Node) { l.Time = n.Duration(time.Second, 30*24*time.Hour) },
 		"processes": func(n yamlfile.Node) { l.Processes = int(n.Int(16, 32768)) },
 		"asks":      func(n yamlfile.Node) { l.Asks = int(n.Int(0, maxAsks)) },
+		"sub_tasks": func(n yamlfile.Node) { l.SubTasks = int(n.Int(0, maxSubTasks)) },
 		"sent":      func(n yamlfile.Node) { l.Sent = n.Size(kib, tib) },
 		"output":    func(n yamlfile.Node) { l.Output = n.Size(kib, 16*gib) },
 		"cost":      func(n yamlfile.Node) { l.Budget.Cost = schema.Cost(n) },

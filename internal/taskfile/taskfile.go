@@ -28,6 +28,8 @@ type File struct {
 	Isolation task.Level
 	Limits    Limits
 	Publish   Publish
+	// Above has the scopes of the steps that a sub-task was delegated from.
+	Above []Layer
 }
 
 // Step is one script of a task.
@@ -49,7 +51,9 @@ type Step struct {
 	Root bool
 	// Provider names the models whose inference the step implies, or is empty.
 	Provider string
-	If       Condition
+	// Unimplied says that it takes a rule all the same, as the step that delegated this one would.
+	Unimplied bool
+	If        Condition
 	// Approve has a person asked before each of its turns.
 	Approve bool
 	// Timeout bounds the running time of each turn. Zero leaves only the task's limit.
@@ -75,6 +79,8 @@ type Limits struct {
 	Sent int64
 	// Asks is how many requests may need a person.
 	Asks int
+	// SubTasks is how many the task may have in all, at any depth.
+	SubTasks int
 }
 
 var defaultBudget = task.Spend{Cost: 20 * task.Dollar, Tokens: 100_000_000}
@@ -86,7 +92,7 @@ func Read(path string) ([]byte, error) { return yamlfile.Read(path) }
 // Parse checks a task file. Its error is a yamlfile.Errors, which shows filename.
 func Parse(filename string, data []byte) (*File, error) {
 	f := &File{
-		Limits:  Limits{CPUs: 2, Memory: 2 * gib, Disk: 10 * gib, Processes: 1024, Output: 256 * mib, Time: 30 * time.Minute, Sent: gib, Asks: 50, Budget: defaultBudget},
+		Limits:  Limits{CPUs: 2, Memory: 2 * gib, Disk: 10 * gib, Processes: 1024, Output: 256 * mib, Time: 30 * time.Minute, Sent: gib, Asks: 50, SubTasks: defaultSubTasks, Budget: defaultBudget},
 		Publish: Publish{Draft: true},
 	}
 	if err := yamlfile.Decode(filename, data, f.read); err != nil {
@@ -98,9 +104,9 @@ func Parse(filename string, data []byte) (*File, error) {
 
 // Policy returns the policy in force during a step, given by its index, or
 // outside all steps for -1. Its layers are "task", then "operator" unless
-// ceiling is nil, then `step "name"` if the step has a scope, then "built-in".
-// An index that the
-// file does not have gives a policy that denies everything.
+// ceiling is nil, then `step "name"` for each of Above and for the step if it has
+// a scope, then "built-in". An index that the file does not have gives a policy
+// that denies everything.
 func (f *File) Policy(ceiling *policy.Scope, step int) policy.Policy {
 	if step < -1 || step >= len(f.Steps) {
 		return policy.Policy{}
@@ -108,6 +114,9 @@ func (f *File) Policy(ceiling *policy.Scope, step int) policy.Policy {
 	p := policy.New(f.WholeScope())
 	if ceiling != nil {
 		p = p.Narrow("operator", *ceiling)
+	}
+	for _, above := range f.Above {
+		p = p.Narrow(fmt.Sprintf("step %q", above.Step), above.Scope)
 	}
 	if step >= 0 && f.Steps[step].Scope != nil {
 		p = p.Narrow(fmt.Sprintf("step %q", f.Steps[step].Name), *f.Steps[step].Scope)

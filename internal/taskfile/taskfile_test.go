@@ -75,7 +75,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		ApproveStart:   true,
 		ApprovePublish: true,
-		Limits:         taskfile.Limits{CPUs: 4, Memory: 308 << 20, Disk: 2 << 30, Time: 24 * time.Hour, Processes: 64, Output: 1 << 20, Sent: 1 << 30, Asks: 50, Budget: task.Spend{Cost: 20 * task.Dollar, Tokens: 100_000_000}},
+		Limits:         taskfile.Limits{CPUs: 4, Memory: 308 << 20, Disk: 2 << 30, Time: 24 * time.Hour, Processes: 64, Output: 1 << 20, Sent: 1 << 30, Asks: 50, SubTasks: 10, Budget: task.Spend{Cost: 20 * task.Dollar, Tokens: 100_000_000}},
 		Isolation:      "vm",
 		Publish:        taskfile.Publish{Title: "Fix the bug", Body: "a\nb"},
 	}
@@ -89,7 +89,7 @@ func TestEveryKey(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	want := &taskfile.File{
 		Steps:   []taskfile.Step{{Name: "step-1", Run: "make"}},
-		Limits:  taskfile.Limits{CPUs: 2, Memory: 2 << 30, Disk: 10 << 30, Time: 30 * time.Minute, Processes: 1024, Output: 256 << 20, Sent: 1 << 30, Asks: 50, Budget: task.Spend{Cost: 20 * task.Dollar, Tokens: 100_000_000}},
+		Limits:  taskfile.Limits{CPUs: 2, Memory: 2 << 30, Disk: 10 << 30, Time: 30 * time.Minute, Processes: 1024, Output: 256 << 20, Sent: 1 << 30, Asks: 50, SubTasks: 10, Budget: task.Spend{Cost: 20 * task.Dollar, Tokens: 100_000_000}},
 		Publish: taskfile.Publish{Draft: true},
 	}
 	for _, rest := range []string{"", "scope:\nlimits:\npublish:\napprove:\ncredentials:\n"} {

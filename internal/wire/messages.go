@@ -42,6 +42,8 @@ type Call struct {
 	// Changes is answered with a body: a file stream of what differs from the
 	// workspace as it was prepared.
 	Changes *Changes `json:"changes,omitempty"`
+	// Snapshot is answered like Changes, with contents, and ends no process.
+	Snapshot *Done `json:"snapshot,omitempty"`
 	// Save is answered with a body, the archive. Load is followed by one, and is
 	// answered with Done.
 	Save *Save `json:"save,omitempty"`
