@@ -13,7 +13,7 @@ import (
 // services is what a worker runs beside its tasks, to hear from GitHub and Slack.
 type services struct {
 	// path is the server's own operator's file, and config is that file as it was
-	// at the start. A server with no file has the defaults.
+	// at the start or the last reload. A server with no file has the defaults.
 	path   string
 	config *config.Config
 	env    config.Env
@@ -28,11 +28,9 @@ type services struct {
 }
 
 // startServices leaves nothing running if it fails.
-func (w *Worker) startServices() (err error) {
+func (w *Worker) startServices(cfg *config.Config) (err error) {
 	s := &w.services
-	if s.config, err = config.Load(s.path); err != nil {
-		return err
-	}
+	s.config = cfg
 	ctx, cancel := context.WithCancel(context.Background())
 	s.routes, s.cancel = http.NewServeMux(), cancel
 	defer func() {
@@ -47,7 +45,7 @@ func (w *Worker) startServices() (err error) {
 		}
 	}
 	if s.config.Listen.Address != "" {
-		s.listener, err = listener.Start(ctx, s.config.Listen, s.routes, w.logger)
+		s.listener, err = listener.Start(ctx, "listen", s.config.Listen, s.routes, w.logger)
 	}
 	return err
 }
@@ -63,4 +61,5 @@ func (s *services) stop() {
 	if s.github != nil {
 		s.github.Close()
 	}
+	s.listener, s.github = nil, nil
 }

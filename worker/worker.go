@@ -14,12 +14,15 @@ import (
 	temporalworker "go.temporal.io/sdk/worker"
 
 	"github.com/sluice-run/sluice/activities"
+	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/host"
 	"github.com/sluice-run/sluice/internal/runner"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/worker/internal/courier"
 	"github.com/sluice-run/sluice/worker/internal/janitor"
+	"github.com/sluice-run/sluice/worker/internal/listener"
+	"github.com/sluice-run/sluice/worker/internal/monitor"
 	"github.com/sluice-run/sluice/workflows"
 )
 
@@ -54,7 +57,11 @@ type Worker struct {
 	runner   *runner.Runner
 	janitor  *janitor.Janitor
 	courier  *courier.Courier
-	services services
+	monitor  *monitor.Monitor
+	// changing is held to start, reload or stop the next two.
+	changing   sync.Mutex
+	services   services
+	monitoring *listener.Listener
 	// shared serves the queue that all hosts poll, own this host's, and lobby
 	// the one on which tasks wait for room here.
 	shared, own, lobby temporalworker.Worker
@@ -81,8 +88,10 @@ func New(options Options) (*Worker, error) {
 	self := janitor.Worker{Namespace: options.Namespace, Identity: janitor.NewIdentity(home)}
 	w.janitor = janitor.New(home, w.runner, options.Temporal, self, w.logger)
 	w.courier = courier.New(home, options.Temporal, w.logger)
+	w.monitor = monitor.New(home, options.Temporal, w.logger)
+	w.runner.Observe = w.monitor.Observe
 	settings := temporalworker.Options{
-		Interceptors:      []interceptor.WorkerInterceptor{w.courier.Interceptor()},
+		Interceptors:      []interceptor.WorkerInterceptor{w.courier.Interceptor(), w.monitor.Interceptor()},
 		Identity:          self.Identity,
 		WorkerStopTimeout: stageGrace,
 		// The SDK also cancels a stage whose heartbeat takes this long to record, so
@@ -105,8 +114,22 @@ func New(options Options) (*Worker, error) {
 }
 
 // Start begins to take work, and to clean up after tasks that ended unseen.
-func (w *Worker) Start() error {
-	if err := w.startServices(); err != nil {
+func (w *Worker) Start() (err error) {
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	cfg, err := config.Load(w.services.path)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if w.monitor.SetWorking(err == nil); err != nil {
+			w.stopMonitoring()
+		}
+	}()
+	if err := w.startMonitoring(cfg); err != nil {
+		return err
+	}
+	if err := w.startServices(cfg); err != nil {
 		return err
 	}
 	all := []temporalworker.Worker{w.own, w.lobby, w.shared}
@@ -128,7 +151,12 @@ func (w *Worker) Start() error {
 // Stop parks every sandbox and revokes every lease. The tasks go on under the
 // next worker on the same state folder.
 func (w *Worker) Stop() {
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	w.monitor.SetWorking(false)
+	defer w.stopMonitoring()
 	w.services.stop()
+	w.services.cancel = nil
 	w.stopJanitor()
 	w.sweeping.Wait()
 	// Workflows first, so that they schedule nothing for a host that is leaving.

@@ -79,7 +79,7 @@ func Open(ctx context.Context, opts Options, location string) (*Mirror, error) {
 	sum := sha256.Sum256([]byte(location))
 	m := &Mirror{location: location, dir: filepath.Join(root, fmt.Sprintf("%x.git", sum[:16])), user: user}
 	m.own = m.inside(user.isolated())
-	if err := m.create(ctx); err != nil {
+	if err := errors.Join(m.create(ctx), m.touch()); err != nil {
 		return nil, fmt.Errorf("make the mirror of %s: %w", location, err)
 	}
 	m.sweep()

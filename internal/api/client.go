@@ -54,6 +54,11 @@ func (c *Client) Stop(ctx context.Context) error {
 	return err
 }
 
+// Reload makes the server read its operator's file again.
+func (c *Client) Reload(ctx context.Context) (Info, error) {
+	return post[Info](ctx, c, "/server/reload", struct{}{})
+}
+
 // Start starts a task.
 func (c *Client) Start(ctx context.Context, request control.Request) (control.Started, error) {
 	return post[control.Started](ctx, c, "/tasks", request)

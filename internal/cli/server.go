@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
@@ -21,6 +20,7 @@ import (
 func (a *app) serveCommand() *cobra.Command {
 	var background bool
 	var file string
+	var log logFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server in the foreground",
@@ -33,15 +33,20 @@ in the background. This takes over from such a server.`,
 		Example: `  sluice serve
   SLUICE_HOME=/srv/sluice sluice serve`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), file, background) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), file, background, log) },
 	}
+	log.add(cmd)
 	cmd.Flags().StringVar(&file, "config", "", "the operator's `FILE` (default $SLUICE_CONFIG, or ~/.config/sluice/sluice.yml)")
 	cmd.Flags().BoolVar(&background, "background", false, "run as the server that a command starts")
 	cmd.Flags().Lookup("background").Hidden = true
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, file string, background bool) (err error) {
+func (a *app) serve(ctx context.Context, file string, background bool, log logFlags) error {
+	logger, err := log.logger()
+	if err != nil {
+		return err
+	}
 	var env []string
 	if !background {
 		if _, file, err = a.loadConfig(file); err != nil {
@@ -57,13 +62,37 @@ func (a *app) serve(ctx context.Context, file string, background bool) (err erro
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	return daemon.Serve(ctx, daemon.Options{Backend: a.backend, Home: home, Config: file, Env: env, Background: background, Logger: logger,
 		Ready: func(info api.Info) {
 			logger.Info("serving", "home", info.Home, "pid", info.PID, "version", version().Version)
 			// Main reports a failure to write.
 			_ = emit(a, info, func() {})
 		}})
+}
+
+func (a *app) reloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reload",
+		Short: "Make the server read its operator's file again",
+		Long: `Make the running server set up its listeners, triggers and Slack anew from the
+operator's file, as SIGHUP does. No task is disturbed. If the file cannot be used,
+the server goes on as it was, and this says why.`,
+		Example: `  sluice reload`,
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			home, err := a.openHome()
+			if err != nil {
+				return err
+			}
+			info, err := api.NewClient(home).Reload(cmd.Context())
+			if control.KindOf(err) == control.Unavailable {
+				return control.Errorf(control.Conflict, "no server is running in %s, so there is nothing to reload", home.Path())
+			} else if err != nil {
+				return err
+			}
+			return emit(a, info, func() { a.stdout.Printf("The server has reloaded.\n") })
+		},
+	}
 }
 
 func (a *app) stopCommand() *cobra.Command {

@@ -21,12 +21,14 @@ import (
 // Config is a checked operator's file, with its defaults filled in. It holds no secret.
 type Config struct {
 	// Driver is one of Drivers.
-	Driver   string
-	Sandbox  Sandbox
-	Gitea    Gitea
-	GitHub   GitHub
-	Listen   Listen
-	Triggers Triggers
+	Driver     string
+	Sandbox    Sandbox
+	Gitea      Gitea
+	GitHub     GitHub
+	Listen     Listen
+	Triggers   Triggers
+	Monitoring Monitoring
+	Retention  Retention
 	// Expire is how long an approval waits for its answer.
 	Expire time.Duration
 	// Approvers answer for the operator. What is left out has its default.
@@ -141,6 +143,7 @@ func (r reader) fields() yamlfile.Fields {
 		"github":      r.readGitHub,
 		"gitea":       r.readGitea,
 		"listen":      r.readListen,
+		"monitoring":  r.readMonitoring,
 		"triggers":    func(n yamlfile.Node) { r.Triggers.read(n) },
 		"approvals":   r.readApprovals,
 		"people":      r.readPeople,

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"net"
 	"strconv"
 
@@ -18,19 +19,24 @@ type Listen struct {
 }
 
 func (r reader) readListen(n yamlfile.Node) {
-	l := &r.Listen
+	r.readListener(n, &r.Listen, yamlfile.Fields{"url": func(n yamlfile.Node) { r.Listen.URL = readBaseURL(n) }})
+}
+
+// readListener reads an address, or a map with one that may also have the keys in more.
+func (r reader) readListener(n yamlfile.Node, l *Listen, more yamlfile.Fields) {
 	if !n.IsMap() {
 		l.readAddress(n)
 		return
 	}
-	keys := n.Fields(yamlfile.Fields{
+	fields := yamlfile.Fields{
 		"address": l.readAddress,
-		"url":     func(n yamlfile.Node) { l.URL = readBaseURL(n) },
 		"cert":    func(n yamlfile.Node) { l.Cert = r.readCA(n) },
 		"key":     func(n yamlfile.Node) { l.Key = r.readSecretFile(n) },
-	})
+	}
+	maps.Copy(fields, more)
+	keys := n.Fields(fields)
 	if !keys["address"] {
-		n.Failf(`"listen" has no address; add address: "127.0.0.1:8080"`)
+		n.Failf(`%s has no address; add address: "127.0.0.1:8080"`, n.Name())
 	}
 	if keys["cert"] != keys["key"] {
 		n.Failf(`TLS needs both "cert" and "key"; name both files, or neither behind a proxy that ends TLS`)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice-run/sluice/internal/budget"
 	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/sandbox"
@@ -36,6 +37,9 @@ type Sandboxes interface {
 
 // Runner runs tasks. It is safe for concurrent use.
 type Runner struct {
+	// Observe, if set before the first use, is told of each new record. It must not block.
+	Observe func(id string, r journal.Record)
+
 	home      *store.Home
 	sandboxes Sandboxes
 	lobby     *lobby

@@ -95,6 +95,10 @@ func (c *Courier) Start(ctx context.Context, services []approval.Service) (run f
 		}
 		c.mu.Unlock()
 		c.busy.Wait()
+		// The next Start catches up anew.
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		clear(c.errands)
 	}, nil
 }
 

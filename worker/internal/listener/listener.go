@@ -1,5 +1,5 @@
-// Package listener is the one HTTP server that the outside can reach. It serves
-// only routes that check a signature themselves.
+// Package listener is an HTTP server for short requests from outside. Its routes
+// check a signature or a token themselves.
 package listener
 
 import (
@@ -31,8 +31,8 @@ type Listener struct {
 	done   chan struct{}
 }
 
-// Start serves routes, and GET /healthz, at the operator's address.
-func Start(ctx context.Context, at config.Listen, routes *http.ServeMux, logger *slog.Logger) (*Listener, error) {
+// Start serves routes, and GET /healthz, at the address that the operator has under key.
+func Start(ctx context.Context, key string, at config.Listen, routes *http.ServeMux, logger *slog.Logger) (*Listener, error) {
 	var secure *tls.Config
 	if at.Cert != "" {
 		// The files are read for each connection, so a renewal needs no restart.
@@ -41,13 +41,13 @@ func Start(ctx context.Context, at config.Listen, routes *http.ServeMux, logger 
 			return &cert, err
 		}
 		if _, err := load(nil); err != nil {
-			return nil, fmt.Errorf("%w; correct listen.cert and listen.key in sluice.yml", err)
+			return nil, fmt.Errorf("%w; correct %s.cert and %[2]s.key in sluice.yml", err, key)
 		}
 		secure = &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12}
 	}
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", at.Address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; free that address, or name another as `listen` in sluice.yml", err)
+		return nil, fmt.Errorf("%w; free that address, or name another as `%s` in sluice.yml", err, key)
 	}
 	if socket = netutil.LimitListener(socket, maxConnections); secure != nil {
 		socket = tls.NewListener(socket, secure)
@@ -63,7 +63,7 @@ func Start(ctx context.Context, at config.Listen, routes *http.ServeMux, logger 
 			logger.Error("the listener has failed", "error", err)
 		}
 	}()
-	logger.Info("listening", "address", socket.Addr().String())
+	logger.Info("listening", "for", key, "address", socket.Addr().String())
 	return l, nil
 }
 

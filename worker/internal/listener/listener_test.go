@@ -25,7 +25,7 @@ func TestItServesItsRoutesOverTLSAndNothingElse(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "both.pem")
 	at := config.Listen{Address: other.Listener.Addr().String(), Cert: file, Key: file}
 	start := func() (*Listener, error) {
-		return Start(t.Context(), at, http.NewServeMux(), slog.New(slog.DiscardHandler))
+		return Start(t.Context(), "listen", at, http.NewServeMux(), slog.New(slog.DiscardHandler))
 	}
 	if _, err := start(); err == nil || !strings.Contains(err.Error(), "listen.cert") {
 		t.Errorf("with no certificate: %v", err)

@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -35,6 +37,7 @@ type Temporal interface {
 // Worker runs tasks. Stop parks those that are running.
 type Worker interface {
 	Start() error
+	Reload() error
 	Stop()
 }
 
@@ -71,6 +74,11 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	}
 	defer held.Close()
 
+	// From here on SIGHUP does not end the process.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+
 	if err := nameUser(); err != nil {
 		return err
 	}
@@ -91,6 +99,7 @@ func Serve(ctx context.Context, opts Options) (err error) {
 
 	asked, stop := context.WithCancel(ctx)
 	defer stop()
+	reloader(asked, worker, hangUps, opts.Logger)
 	info := api.Info{PID: os.Getpid(), Build: build(), Background: opts.Background, Home: opts.Home.Path()}
 	server, err := api.Serve(ctx, api.Options{
 		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Stop: stop, Logger: opts.Logger,
@@ -105,6 +114,7 @@ func Serve(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	opts.Ready(info)
+	notify("READY=1")
 
 	why := watch(asked, opts, server, held)
 	if ctx.Err() != nil {
@@ -113,6 +123,7 @@ func Serve(ctx context.Context, opts Options) (err error) {
 			opts.Logger.Warn("followers may start the server again", "error", err)
 		}
 	}
+	notify("STOPPING=1")
 	opts.Logger.Info("stopping", "cause", why)
 	return server.Close()
 }
