@@ -71,8 +71,8 @@ func Serve(ctx context.Context, opts Options) (*Server, error) {
 
 // guard admits requests that have the token, for as long as the server takes work.
 func (s *Server) guard(next http.Handler) http.Handler {
-	want := []byte("Bearer " + s.opts.Home.Token())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		want := []byte("Bearer " + s.opts.Home.Token())
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeJSON(w, http.StatusUnauthorized, control.Error{Kind: control.Failed, Message: "the server wants the token of its state folder"})

@@ -199,12 +199,27 @@ func inTime(decision task.Decision, ask task.Ask) error {
 	return nil
 }
 
+// sinceStart leaves out the successions that a task's workflow cannot need, since
+// they come before the key that it was planned with. A day covers other hosts' delay.
+func (c *Control) sinceStart(ctx context.Context, id string, successions []task.Succession) []task.Succession {
+	if len(successions) == 0 {
+		return nil
+	}
+	state, err := c.Get(ctx, id)
+	for err == nil && len(successions) > 0 && successions[0].At.Before(state.Created.Add(-24*time.Hour)) {
+		successions = successions[1:]
+	}
+	return successions
+}
+
 func (c *Control) sendDecision(ctx context.Context, decision task.Decision) error {
-	signed, err := task.Sign(c.home.SigningKey(), decision)
+	key, successions := c.home.Signer()
+	signed, err := task.Sign(key, decision)
 	if err != nil {
 		return err
 	}
 	id, _ := task.TaskOfAsk(decision.Ask)
+	signed.Successions = c.sinceStart(ctx, id, successions)
 	waiting, cancel := context.WithTimeout(ctx, decideWait)
 	defer cancel()
 	handle, err := c.temporal.UpdateWorkflow(waiting, client.UpdateWorkflowOptions{

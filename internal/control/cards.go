@@ -63,7 +63,7 @@ func (c *Control) signedStart(ctx context.Context, record *store.Task) (task.Sta
 		}
 		signed = new(decode[task.Signed[task.Start]](first(event.GetWorkflowExecutionStartedEventAttributes().GetInput())))
 	}
-	start, err := signed.Verify(c.home.PublicKey())
+	start, err := signed.Verify(c.home.PublicKeys()...)
 	if err != nil || start.ID != record.ID() {
 		return task.Start{}, Errorf(NotFound, "the start of task %s is %v", record.ID(), task.ErrSignature)
 	}
@@ -155,7 +155,7 @@ func (c *Control) readAnswers(record *store.Task) (*answers, error) {
 		if r.Decision == nil {
 			return nil
 		}
-		d, err := r.Decision.Verify(c.home.PublicKey())
+		d, err := r.Decision.Verify(c.home.PublicKeys()...)
 		if r.Kind == journal.KindVote {
 			a.votes[r.Approval] = append(a.votes[r.Approval], d)
 		} else {

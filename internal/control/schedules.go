@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -193,9 +192,7 @@ func (c *Control) RunSchedule(ctx context.Context, name string) (task.State, err
 }
 
 func (c *Control) proof(tick task.Tick) []byte {
-	mac := hmac.New(sha256.New, c.home.SigningKey().Seed())
-	fmt.Fprintf(mac, "sluice run now\n%q %q %d", tick.Name(), tick.Nonce, tick.Due.Unix())
-	return mac.Sum(nil)
+	return c.home.KeyedHash(fmt.Sprintf("sluice run now\n%q %q %d", tick.Name(), tick.Nonce, tick.Due.Unix()))
 }
 
 // Ordered reports whether RunSchedule made a tick.

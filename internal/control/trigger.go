@@ -3,8 +3,6 @@ package control
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/base32"
 	"errors"
 	"fmt"
@@ -36,9 +34,8 @@ type Triggered struct {
 // EventTask returns the ID of the task that an event in a repository starts. Nobody
 // without the state folder can tell it in advance.
 func (c *Control) EventTask(repo, event string) string {
-	mac := hmac.New(sha256.New, c.home.SigningKey().Seed())
-	fmt.Fprintf(mac, "sluice event\n%s\n%s", strings.ToLower(repo), event)
-	return strings.ToLower(base32.StdEncoding.EncodeToString(mac.Sum(nil))[:10])
+	sum := c.home.KeyedHash(fmt.Sprintf("sluice event\n%s\n%s", strings.ToLower(repo), event))
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum)[:10])
 }
 
 // StartTriggered starts the task of an event, or returns the one that it has started.

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -161,7 +162,7 @@ func (r *Runner) Resolve(_ context.Context, id string, resolution task.Resolutio
 	}
 	var decision task.Decision
 	if resolution.Decision != nil {
-		if decision, err = resolution.Decision.Verify(r.home.PublicKey()); err != nil {
+		if decision, err = resolution.Decision.Verify(s.keysFor(resolution.Ask)...); err != nil {
 			return task.Resolved{}, task.Permanent(fmt.Errorf("the decision is %w", err))
 		}
 		record.Reason = decision.Text()
@@ -187,6 +188,19 @@ func (r *Runner) Resolve(_ context.Context, id string, resolution task.Resolutio
 	}
 	covered, err := s.book.cover(resolution.Ask)
 	return task.Resolved{Covered: covered, Journal: s.book.head()}, err
+}
+
+// keysFor returns the keys that may have signed the answer to an ask. Only a repeat
+// of one that is on record may come from a key that was replaced a while ago.
+func (s *session) keysFor(ask string) []ed25519.PublicKey {
+	s.book.mu.Lock()
+	defer s.book.mu.Unlock()
+	if s.book.openLocked() == nil {
+		if e := s.book.find(ask); e != nil && e.closed {
+			return s.runner.home.PublicKeys()
+		}
+	}
+	return s.runner.home.DecidingKeys(time.Now())
 }
 
 func (b *book) closeAsk(record journal.Record, decision task.Decision) (written bool, err error) {

@@ -93,7 +93,7 @@ func (s *session) admitted() error {
 }
 
 func (s *session) load(signed task.Signed[task.Start]) error {
-	start, err := signed.Verify(s.runner.home.PublicKey())
+	start, err := signed.Verify(s.runner.home.PublicKeys()...)
 	if err != nil || start.ID != s.store.ID() {
 		return task.Permanent(fmt.Errorf("the task's start is %w", task.ErrSignature))
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluice-run/sluice/internal/approval"
 	"github.com/sluice-run/sluice/internal/journal"
@@ -31,7 +32,7 @@ func (s *session) answersOf(kind journal.Kind) (records []journal.Record, err er
 
 // RecordVote writes down a signed approval of an ask that waits for more.
 func (r *Runner) RecordVote(id string, signed task.Signed[task.Decision]) error {
-	vote, err := signed.Verify(r.home.PublicKey())
+	vote, err := signed.Verify(r.home.DecidingKeys(time.Now())...)
 	if err != nil {
 		return task.Permanent(fmt.Errorf("the vote is %w", err))
 	}
@@ -107,8 +108,8 @@ func (s *session) verifyQuorum(decision task.Decision) error {
 		return nil
 	}
 	// The session's own copies of these belong to whichever stage is running.
-	key := s.runner.home.PublicKey()
-	start, err := p.start.Verify(key)
+	keys := s.runner.home.PublicKeys()
+	start, err := p.start.Verify(keys...)
 	if err != nil {
 		return task.Permanent(err)
 	}
@@ -130,7 +131,7 @@ func (s *session) verifyQuorum(decision task.Decision) error {
 	}
 	var votes []task.Decision
 	for _, r := range records {
-		if vote, err := r.Decision.Verify(key); err == nil && vote.Answers(e.Ask) == nil {
+		if vote, err := r.Decision.Verify(keys...); err == nil && vote.Answers(e.Ask) == nil {
 			votes = append(votes, vote)
 		}
 	}

@@ -3,40 +3,26 @@
 package store
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
-
-	"filippo.io/age"
 
 	"github.com/sluice-run/sluice/internal/task"
 )
 
 // Format is the version of the folder's layout, and of every file in it that
 // does not carry its own.
-const Format = 1
+const Format = 2
 
 // Home is an open state folder.
 type Home struct {
 	dir     string
-	token   string
 	host    string
-	signing ed25519.PrivateKey
-	sealing *age.X25519Identity
-}
-
-// identity is the file that makes a folder a state folder.
-type identity struct {
-	Format  int    `json:"format"`
-	Host    string `json:"host"`
-	Token   string `json:"token"`
-	Signing []byte `json:"signing_seed"`
-	Sealing string `json:"sealing_key"`
+	keyring atomic.Pointer[keyring]
 }
 
 // DefaultDir returns the state folder that an environment names.
@@ -72,24 +58,19 @@ func Open(dir string) (*Home, error) {
 	if err := makePrivate(dir); err != nil {
 		return nil, fmt.Errorf("the state folder: %w; name another in SLUICE_HOME", err)
 	}
-	path := filepath.Join(dir, "identity.json")
-	id, err := ReadJSON[identity](path)
+	path := filepath.Join(dir, identityFile)
+	keys, err := readKeyring(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = createIdentity(path); err == nil {
-			id, err = ReadJSON[identity](path)
+			keys, err = readKeyring(path)
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the state folder: %w", err)
 	}
-	if id.Format > Format {
-		return nil, fmt.Errorf("%s has format %d and this Sluice reads %d; upgrade Sluice", dir, id.Format, Format)
-	}
-	sealing, err := age.ParseX25519Identity(id.Sealing)
-	if err != nil || len(id.Signing) != ed25519.SeedSize || id.Token == "" {
-		return nil, fmt.Errorf("%s is damaged; restore it from a backup", path)
-	}
-	return &Home{dir: dir, token: id.Token, host: id.Host, signing: ed25519.NewKeyFromSeed(id.Signing), sealing: sealing}, nil
+	h := &Home{dir: dir, host: keys.Host}
+	h.keyring.Store(keys)
+	return h, nil
 }
 
 // makePrivate makes dir a folder that only this user can enter.
@@ -112,44 +93,11 @@ func makePrivate(dir string) error {
 	return nil
 }
 
-// createIdentity links the file into place, so that of two racing processes
-// one wins and both read the same keys.
-func createIdentity(path string) error {
-	sealing, err := age.GenerateX25519Identity()
-	if err != nil {
-		return err
-	}
-	_, signing, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return err
-	}
-	draft := path + "." + rand.Text()
-	id := identity{Format: Format, Host: task.NewID(), Token: rand.Text(), Signing: signing.Seed(), Sealing: sealing.String()}
-	if err := WriteJSON(draft, id); err != nil {
-		return err
-	}
-	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return errors.Join(err, os.Remove(draft))
-	}
-	return errors.Join(os.Remove(draft), SyncDir(filepath.Dir(path)))
-}
-
 // Path returns a path inside the state folder.
 func (h *Home) Path(elem ...string) string { return filepath.Join(h.dir, filepath.Join(elem...)) }
 
-// Token is the secret that the control API wants.
-func (h *Home) Token() string { return h.token }
-
 // Host identifies this folder among those that share a Temporal cluster.
 func (h *Home) Host() string { return h.host }
-
-// SigningKey signs starts and decisions.
-func (h *Home) SigningKey() ed25519.PrivateKey { return h.signing }
-
-// PublicKey checks what SigningKey signed.
-func (h *Home) PublicKey() ed25519.PublicKey {
-	return ed25519.PublicKey(h.signing[ed25519.SeedSize:])
-}
 
 // Task returns a task's part of the store, which need not exist yet.
 func (h *Home) Task(id string) (*Task, error) {

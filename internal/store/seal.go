@@ -24,7 +24,7 @@ func (h *Home) Unseal(name string) ([]byte, error) { return h.unseal(h.Path("sea
 
 func (h *Home) seal(path string, secret []byte) error {
 	var sealed bytes.Buffer
-	w, err := age.Encrypt(&sealed, h.sealing.Recipient())
+	w, err := age.Encrypt(&sealed, h.Recipient())
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (h *Home) unseal(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := age.Decrypt(bytes.NewReader(sealed), h.sealing)
+	r, err := age.Decrypt(bytes.NewReader(sealed), h.Identities()...)
 	if err != nil {
 		return nil, fmt.Errorf("unseal %s: %w", path, err)
 	}

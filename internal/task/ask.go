@@ -124,6 +124,8 @@ func (d Decision) format() int   { return d.Format }
 type Signed[T Signable] struct {
 	Body      json.RawMessage `json:"body"`
 	Signature []byte          `json:"signature"`
+	// Successions lead to the key that signed, for a workflow that knows an earlier one.
+	Successions []Succession `json:"successions,omitempty"`
 }
 
 // ErrSignature means that a value was not signed by this installation.
@@ -138,13 +140,16 @@ func Sign[T Signable](key ed25519.PrivateKey, value T) (Signed[T], error) {
 	return Signed[T]{Body: body, Signature: ed25519.Sign(key, append([]byte(value.purpose()), body...))}, nil
 }
 
-// Verify returns the value if key signed it.
-func (s Signed[T]) Verify(key ed25519.PublicKey) (T, error) {
+// Verify returns the value if one of keys signed it.
+func (s Signed[T]) Verify(keys ...ed25519.PublicKey) (T, error) {
 	var zero T
-	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, append([]byte(zero.purpose()), s.Body...), s.Signature) {
-		return zero, ErrSignature
+	text := append([]byte(zero.purpose()), s.Body...)
+	for _, key := range slices.Backward(keys) {
+		if len(key) == ed25519.PublicKeySize && ed25519.Verify(key, text, s.Signature) {
+			return s.Unverified()
+		}
 	}
-	return s.Unverified()
+	return zero, ErrSignature
 }
 
 // Unverified returns the value without a check. It is for display only.
