@@ -37,7 +37,7 @@ func TestP5OnlyWhatThisInstallationSignedIsAccepted(t *testing.T) {
 		"no key":       {signed, nil},
 		"no signature": {Signed[Decision]{Body: signed.Body}, public},
 		"a start":      {Signed[Decision](start), public},
-		"changed":      {Signed[Decision]{bytes.Replace(signed.Body, []byte("false"), []byte("true"), 1), signed.Signature}, public},
+		"changed":      {Signed[Decision]{Body: bytes.Replace(signed.Body, []byte("false"), []byte("true"), 1), Signature: signed.Signature}, public},
 	} {
 		if got, err := tc.signed.Verify(tc.key); !errors.Is(err, ErrSignature) || !reflect.DeepEqual(got, Decision{}) {
 			t.Errorf("%s: %+v, %v", name, got, err)
