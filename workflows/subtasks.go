@@ -36,7 +36,9 @@ func (t *run) delegate(ctx workflow.Context, outcome task.StepOutcome) error {
 			i := len(t.state.Children)
 			t.state.Children, refs.SubTasks = append(t.state.Children, task.Child{ID: sub.ID, Name: start.Name, Status: task.Queued}), append(refs.SubTasks, sub.ID)
 			running.Go(children, func(ctx workflow.Context) {
-				t.state.Children[i].Status = t.runSubTask(ctx, slots, start, *sub.Start)
+				status := runSubTask(ctx, slots, start, *sub.Start)
+				t.state.Children[i].Status = status
+				t.show(ctx)
 			})
 		}
 		err := t.rest(ctx)
@@ -53,7 +55,7 @@ func (t *run) delegate(ctx workflow.Context, outcome task.StepOutcome) error {
 }
 
 // runSubTask returns how its workflow closed. The host reads the result for itself.
-func (t *run) runSubTask(ctx workflow.Context, slots workflow.Semaphore, start task.Start, signed task.Signed[task.Start]) task.Status {
+func runSubTask(ctx workflow.Context, slots workflow.Semaphore, start task.Start, signed task.Signed[task.Start]) task.Status {
 	if slots.Acquire(ctx, 1) != nil {
 		return task.Cancelled
 	}

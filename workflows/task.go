@@ -72,7 +72,9 @@ func taskWorkflow(ctx workflow.Context, signed task.Signed[task.Start]) (task.St
 }
 
 func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
-	if err := t.findHost(ctx, "Choose a host"); err != nil {
+	if links := t.start.Lineage; len(links) > 0 {
+		t.queue = links[len(links)-1].Queue
+	} else if err := t.findHost(ctx, "Choose a host"); err != nil {
 		return err
 	}
 	if err := t.makePlan(ctx, signed); err != nil {

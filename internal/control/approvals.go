@@ -54,7 +54,8 @@ func (c *Control) Approvals(ctx context.Context) ([]task.Ask, error) {
 	}
 	asks := []task.Ask{}
 	for _, state := range states {
-		asks = append(asks, state.Approvals...)
+		// A sub-task is listed too, with its own.
+		asks = append(asks, slices.DeleteFunc(state.Approvals, func(ask task.Ask) bool { return ask.Task != state.ID })...)
 	}
 	slices.SortStableFunc(asks, func(a, b task.Ask) int { return a.Asked.Compare(b.Asked) })
 	return asks, nil

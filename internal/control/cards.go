@@ -90,21 +90,24 @@ func (c *Control) Card(ctx context.Context, askID string) (approval.Card, error)
 }
 
 // Cards returns a card for each of a task's asks that wait, and then for each that
-// no longer does.
+// no longer does. Some may be its sub-tasks', which have the same approvers.
 func (c *Control) Cards(s approval.Setting, waiting, closed []task.Ask) ([]approval.Card, error) {
 	if len(waiting)+len(closed) == 0 {
 		return nil, nil
 	}
-	record, file, err := c.taskFile(s.Start)
+	_, file, err := c.taskFile(s.Start)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		cards []approval.Card
-		past  *answers
-	)
+	var cards []approval.Card
+	read := map[string]*answers{}
 	for i, ask := range append(waiting[:len(waiting):len(waiting)], closed...) {
-		panel := approval.NewPanel(s.Start, file, s.Config, ask)
+		owner, _ := task.TaskOfAsk(ask.ID)
+		record, err := c.record(owner)
+		if err != nil {
+			return nil, err
+		}
+		panel, past := approval.NewPanel(s.Start, file, s.Config, ask), read[owner]
 		card := approval.Card{Ask: ask, Name: s.Start.Name, Repo: s.Start.Repo.Location, Requester: s.Start.Requester,
 			Needs: panel.Needs, Outcome: approval.Waiting, Open: record.Open}
 		if account := s.Start.Account(); account != "" {
@@ -115,6 +118,7 @@ func (c *Control) Cards(s approval.Setting, waiting, closed []task.Ask) ([]appro
 			if past, err = c.readAnswers(record); err != nil {
 				return nil, err
 			}
+			read[owner] = past
 		}
 		if !waits {
 			card.Outcome, card.Decision = past.outcome(ask.ID)
@@ -199,8 +203,8 @@ func (c *Control) Glance(ctx context.Context, id string) (state task.State, stil
 	} else if err != nil {
 		return state, false, fmt.Errorf("read task %s: %w", id, err)
 	}
-	if state = stateOf(reply.GetWorkflowExecutionInfo()); state.Status.Final() {
+	if state, still, err = c.withSubTasks(ctx, reply, 0); err == nil && state.Status.Final() {
 		state, err = c.Get(ctx, id) // with its answer
 	}
-	return state, reply.GetPendingWorkflowTask() == nil && len(reply.GetPendingActivities()) == 0, err
+	return state, still, err
 }

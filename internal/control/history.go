@@ -20,7 +20,7 @@ import (
 // Entry is one line of a task's story.
 type Entry struct {
 	Time time.Time `json:"time"`
-	// Kind is activity, timer, decision or cancel.
+	// Kind is activity, timer, decision, sub-task or cancel.
 	Kind    string  `json:"kind"`
 	Summary string  `json:"summary"`
 	Seconds float64 `json:"seconds"`
@@ -149,6 +149,17 @@ func (h *history) add(e *historypb.HistoryEvent) {
 		h.finish(e, a.GetScheduledEventId(), "timed out", a.GetFailure().GetCause().GetMessage())
 	case enumspb.EVENT_TYPE_ACTIVITY_TASK_CANCELED:
 		h.finish(e, e.GetActivityTaskCanceledEventAttributes().GetScheduledEventId(), "cancelled", "")
+	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED:
+		h.begin(e, "sub-task", task.SubTaskStep(e.GetStartChildWorkflowExecutionInitiatedEventAttributes().GetWorkflowId()))
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_COMPLETED:
+		h.finish(e, e.GetChildWorkflowExecutionCompletedEventAttributes().GetInitiatedEventId(), "done", "")
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_FAILED:
+		a := e.GetChildWorkflowExecutionFailedEventAttributes()
+		h.finish(e, a.GetInitiatedEventId(), "failed", a.GetFailure().GetMessage())
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED:
+		h.finish(e, e.GetChildWorkflowExecutionCanceledEventAttributes().GetInitiatedEventId(), "cancelled", "")
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED:
+		h.finish(e, e.GetChildWorkflowExecutionTerminatedEventAttributes().GetInitiatedEventId(), "cancelled", "")
 	case enumspb.EVENT_TYPE_TIMER_STARTED:
 		h.begin(e, "timer", "Wait "+e.GetTimerStartedEventAttributes().GetStartToFireTimeout().AsDuration().String())
 	case enumspb.EVENT_TYPE_TIMER_FIRED:

@@ -37,7 +37,9 @@ func (c *Control) describe(ctx context.Context, id string) (state task.State, cl
 		return state, false, fmt.Errorf("read task %s: %w", id, err)
 	}
 	info := reply.GetWorkflowExecutionInfo()
-	state = stateOf(info)
+	if state, _, err = c.withSubTasks(ctx, reply, 0); err != nil {
+		return state, false, err
+	}
 	if state.AnswerBlob.Size > 0 {
 		answer, _ := record.Read(state.AnswerBlob) // the rest of the state outlives a lost file
 		state.Answer = string(answer)

@@ -11,6 +11,8 @@ type Delegation struct {
 	Shell bool   `json:"shell,omitempty"`
 	// Request is what they asked for, as a taskfile.SubTask in JSON.
 	Request Blob `json:"request"`
+	// Queue reaches Task's host, where the sub-task runs too.
+	Queue string `json:"queue"`
 }
 
 // Delegated reports whether the task is a sub-task.

@@ -39,6 +39,10 @@ func (c *Courier) round(ctx context.Context, id string) (next plan, err error) {
 	if errors.Is(unset, fs.ErrNotExist) {
 		return next, record.CloseOutbox()
 	}
+	if setting.Start.Delegated() { // its cards go with those of the task at the root
+		c.Poke(setting.Start.Root())
+		return next, nil
+	}
 	var places []approval.Place
 	if unset == nil {
 		if places = c.places(setting); len(places) == 0 && !l.stored {

@@ -47,7 +47,7 @@ func (s *stage) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActi
 // round, and a place that follows every task must hear of it all the same.
 func (c *Courier) keepOrigin(ctx context.Context, id string) {
 	setting, err := c.control.Setting(ctx, id)
-	if err != nil || !slices.ContainsFunc(c.places(setting), follows) {
+	if err != nil || setting.Start.Delegated() || !slices.ContainsFunc(c.places(setting), follows) {
 		return
 	}
 	record, err := c.home.Task(id)

@@ -15,10 +15,18 @@ func (s *Screen) Tasks(states []task.State, now time.Time) {
 	for _, t := range states {
 		rows = append(rows, []cell{
 			{t.ID, Bold}, {string(t.Status), statusStyle(t.Status)}, {shorten(t.Name, 30), Plain},
-			{span(now.Sub(t.Created)), Plain}, {lastRunes(t.Repo, 40), Plain}, {shorten(detail(t), 70), Plain},
+			{span(now.Sub(t.Created)), Plain}, {lastRunes(t.Repo, 40), Plain}, {shorten(relation(t)+detail(t), 70), Plain},
 		})
 	}
 	s.table("", rows)
+}
+
+// relation comes before the detail of a sub-task.
+func relation(t task.State) string {
+	if t.Parent == "" {
+		return ""
+	}
+	return "for " + t.Parent + " "
 }
 
 // detail is the one thing to know about a task besides its status.
@@ -35,12 +43,25 @@ func detail(t task.State) string {
 		return t.PullRequest
 	case t.Branch != "":
 		return t.Branch
+	case t.Parent != "":
+		return ""
 	case t.Status == task.Succeeded:
 		return "no change"
+	case len(unfinished(t.Children)) > 0:
+		return "waits for " + strings.Join(unfinished(t.Children), ", ")
 	case t.Step != "" && !t.Status.Final():
 		return "step " + t.Step
 	}
 	return ""
+}
+
+func unfinished(children []task.Child) (ids []string) {
+	for _, child := range children {
+		if !child.Status.Final() {
+			ids = append(ids, child.ID)
+		}
+	}
+	return ids
 }
 
 func shorten(text string, most int) string {
@@ -114,6 +135,9 @@ func (s *Screen) result(t task.State) {
 	if t.Usage != nil {
 		s.Field("models", t.Usage.String())
 	}
+	for _, child := range t.Children {
+		s.Field("sub-task", fmt.Sprintf("%s %s (%s)", child.ID, child.Status, child.Name))
+	}
 	s.Field("isolation", t.Isolation)
 	for _, warning := range t.Warnings {
 		s.Field("warning", warning)
@@ -132,13 +156,14 @@ func (s *Screen) Story(story control.Story, now time.Time) {
 	}
 	s.Printf("Task %s: %s\n", s.Paint(Bold, t.ID), s.Paint(statusStyle(t.Status), status))
 	s.Field("name", t.Name)
+	s.Field("parent", t.Parent)
 	s.Field("repository", t.Repo)
 	s.Field("base", t.Base)
 	s.Field("started", clock(t.Created)+" by "+t.Requester)
 	if !t.Ended.IsZero() {
 		s.Field("ended", clock(t.Ended)+", after "+span(t.Ended.Sub(t.Created)))
 	}
-	if t.Status == task.Succeeded && t.Branch == "" {
+	if t.Status == task.Succeeded && t.Branch == "" && t.Change == (task.Change{}) {
 		s.Field("change", "none")
 	}
 	s.result(t)
