@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sort"
+	"time"
 
 	"github.com/sluice-run/sluice/integrations/models/internal/dialect"
 	"github.com/sluice-run/sluice/integrations/models/internal/prices"
@@ -64,6 +65,10 @@ type call struct {
 	held  []byte
 	whole bool
 	tools int
+	// screened says that a stream is held too, from its first call on. spoke is when
+	// the guest last got any of it.
+	screened bool
+	spoke    time.Time
 }
 
 func (c *call) begin(ctx context.Context, provider config.Provider) error {
@@ -142,6 +147,9 @@ func (c *call) Write(p []byte) (int, error) {
 		c.held = append(c.held, p...)
 		return len(p), nil
 	}
+	if c.screened && c.succeeded() {
+		return len(p), c.sift(p)
+	}
 	return c.to.Write(p)
 }
 
@@ -150,6 +158,9 @@ func (c *call) Close() (err error) {
 		err = c.reply.Close()
 	}
 	if c.whole = err == nil; c.whole {
+		err = c.withhold()
+	}
+	if err == nil {
 		_, err = c.to.Write(c.held)
 	}
 	return err

@@ -29,6 +29,13 @@ const (
 // Address returns where a guest reaches a provider. The API's usual paths follow it.
 func Address(provider string) string { return "https://" + provider + domain }
 
+// IsCall reports whether a request, as the journal names it, went to a provider.
+func IsCall(action string) bool {
+	_, address, _ := strings.Cut(action, "://")
+	host, _, _ := strings.Cut(address, "/")
+	return strings.HasSuffix(host, domain)
+}
+
 // Protocol is the gate's knowledge of the model APIs, during one step.
 type Protocol struct {
 	// Provider returns a provider with the credential for it, if it needs one.
@@ -36,6 +43,10 @@ type Protocol struct {
 	// Implied names the provider that the step may use with no rule.
 	Implied string
 	Ledger  Ledger
+	// Screened has each reply withheld from its first tool call on. See OpenHeld.
+	Screened bool
+	// Refusal returns the reason that RefusedTool made a name of, or "". It may be nil.
+	Refusal func(tool string) string
 }
 
 // Claim takes every request to a provider's address.
@@ -67,7 +78,10 @@ func (p Protocol) Claim(method string, u policy.URL) gate.Claim {
 		reading := gate.Reading{Actions: p.actions(name, request), Upstream: upstream, Header: forwarded(method, header)}
 		if route.Billed() {
 			reading.Begin = func(ctx context.Context, exchange uint64) (gate.Call, error) {
-				c := &call{ledger: p.Ledger, request: request, exchange: exchange}
+				c := &call{ledger: p.Ledger, request: request, exchange: exchange, screened: p.Screened}
+				if p.Refusal != nil {
+					explainRefusals(request, p.Refusal)
+				}
 				if credential != nil {
 					var err error
 					if _, c.secrets, err = credential.Value(ctx); err != nil {

@@ -36,6 +36,8 @@ func (c *call) recordResults(ctx context.Context) error {
 	return nil
 }
 
+func label(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxLabel)], "") }
+
 func (c *call) record(kind journal.Kind, t dialect.Tool, key string) error {
 	// The gate masks a reply's bytes, but a tool's input is joined from many pieces.
 	for _, secret := range c.secrets {
@@ -43,7 +45,6 @@ func (c *call) record(kind journal.Kind, t dialect.Tool, key string) error {
 			t.Content = strings.ReplaceAll(t.Content, secret, strings.Repeat("*", len(secret)))
 		}
 	}
-	label := func(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxLabel)], "") }
 	tool := &journal.Tool{ID: label(t.ID), Name: label(t.Name), Failed: t.Failed, Key: key}
 	return c.ledger.Tool(journal.Record{Kind: kind, Exchange: c.exchange, Tool: tool}, t.Content)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice-run/sluice/internal/packages"
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/yamlfile"
 	"github.com/sluice-run/sluice/internal/yamlfile/schema"
 	"github.com/sluice-run/sluice/policy"
@@ -60,6 +61,8 @@ type Config struct {
 	// CA is the absolute path of a PEM file to trust beside the usual roots, or "".
 	CA      string
 	Budgets Budgets
+	// Watch is the most of each symptom that any task may show before a person is asked.
+	Watch task.Watch
 
 	models map[string]modelEntry
 }
@@ -154,6 +157,7 @@ func (r reader) fields() yamlfile.Fields {
 		"hosts":       r.readHosts,
 		"credentials": r.readCredentials,
 		"models":      r.readModels,
+		"watch":       func(n yamlfile.Node) { r.Watch = schema.Watch(n) },
 		"budgets":     r.readBudgets,
 		"vault":       r.readVault,
 		"sensitive":   r.readSensitive,

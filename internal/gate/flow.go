@@ -115,6 +115,11 @@ func (o outflow) pass(bytes int64) error {
 	if slices.ContainsFunc(flow.Leaks(o.j.target()), func(l Leak) bool { return !slices.Contains(o.j.leaks, l) }) {
 		return errOvertaken
 	}
+	if watch := o.j.rules.Watch; watch != nil {
+		if err := watch.Sent(o.j.action.String(), bytes); err != nil {
+			return err
+		}
+	}
 	if err := flow.Send(bytes); err != nil {
 		return err
 	}

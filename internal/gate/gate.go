@@ -74,8 +74,10 @@ type Rules struct {
 	Registries packages.Registries
 	// Tunnel says what is known of a tunnel's server. It may be nil.
 	Tunnel func(server policy.URL) TunnelClaim
-	// Flow may be nil.
-	Flow Flow
+	// Flow and Watch may be nil, as may Review if no protocol withholds a reply.
+	Flow   Flow
+	Watch  Watch
+	Review Review
 	// Sent says why a request would repeat one from a sandbox that was lost, or
 	// returns "". It may be nil.
 	Sent func(action string) string

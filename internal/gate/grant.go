@@ -15,7 +15,7 @@ func (j judged) question() task.Ask {
 	return task.Ask{
 		Kind: task.AskRequest, Step: j.rules.Step, Action: j.action.String(),
 		Reason: j.verdict.Reason, Layers: j.verdict.AskedBy, Credential: j.credentialText(),
-		Rule: j.offer(), Raises: j.raises, Notes: j.meaning(), Opening: j.opening,
+		Rule: j.offer(), Raises: j.raises, Watch: j.watch, Notes: j.meaning(), Opening: j.opening,
 	}
 }
 

@@ -40,6 +40,8 @@ type judged struct {
 	repeated bool
 	// raises are what approving it would grant besides.
 	raises []task.Raise
+	// watch is the symptom that it asks about, if any.
+	watch task.Symptom
 	// call is nil unless a protocol follows the request as it is sent.
 	call Call
 	// login is nil unless the gate logs in at the far end of a tunnel.

@@ -84,7 +84,8 @@ type Call interface {
 	Body() []byte
 	// Reply returns what takes the reply's body, decoded and with secrets masked.
 	// The guest gets what that writes to w, so it can hold bytes back. If it fails,
-	// the guest's reply is broken off. It is closed only after a whole reply.
+	// the guest's reply is broken off. It is closed only after a whole reply, and
+	// may then return Withheld.
 	Reply(status int, header http.Header, w io.Writer) io.WriteCloser
 	// End is called once, however the request ends, before its step can. Unless
 	// sent, no byte of it has left this host.
@@ -102,6 +103,7 @@ type Question struct {
 	Reason string
 	Layers []string
 	Raises []task.Raise
+	Watch  task.Symptom
 }
 
 func (q Question) Error() string { return q.Reason }
@@ -153,6 +155,9 @@ func (x *exchange) dispatch(ctx context.Context, j judged, approval string) (err
 	if j.reading.Serve != nil {
 		return x.answerItself(ctx, j, approval)
 	}
+	if question := j.unusual(approval); question != nil {
+		return x.hold(ctx, j.questioned(*question))
+	}
 	if j.reading.Begin != nil {
 		j.call, err = j.reading.Begin(ctx, x.request.Exchange)
 		if refusal, ok := errors.AsType[Refusal](err); ok {
@@ -194,6 +199,6 @@ func (j judged) questioned(q Question) judged {
 			verdict.AskedBy = append(verdict.AskedBy, layer)
 		}
 	}
-	j.verdict, j.raises, j.grant = verdict, q.Raises, ""
+	j.verdict, j.raises, j.watch, j.grant = verdict, q.Raises, q.Watch, ""
 	return j
 }

@@ -28,6 +28,8 @@ type exchange struct {
 	inMemory int64
 	// sent says that the request was given a connection to its server.
 	sent atomic.Bool
+	// withheld is nil unless the rest of the reply needs a review.
+	withheld *withheld
 
 	mu sync.Mutex
 	// An exchange is committed once it is sent or answered. Until then a dead
@@ -72,6 +74,9 @@ func (g *Gate) serve(stream *wire.Stream) {
 	}
 	if !request.Again {
 		g.run(stream, x, http.NoBody, x.admit)
+		return
+	}
+	if g.resume(stream, x) {
 		return
 	}
 	if g.spool.replay(stream, request) {
@@ -136,7 +141,12 @@ func (g *Gate) run(stream *wire.Stream, x *exchange, begun io.Reader, work func(
 		defer x.forgetBody()
 		// A guest that does not read must not hold up the end of its step.
 		defer context.AfterFunc(ctx, x.answer.Unbound)()
-		if err := work(ctx); err != nil {
+		err := work(ctx)
+		if err == nil && x.withheld != nil {
+			x.forgetBody()
+			err = x.deliver(ctx)
+		}
+		if err != nil {
 			x.fail(ctx, err)
 		}
 	})

@@ -80,7 +80,7 @@ func (b *book) applyToAsk(r journal.Record) {
 
 func (b *book) withdrawRequests() {
 	for _, e := range b.asks {
-		e.withdrawn = e.withdrawn || e.Kind == task.AskRequest
+		e.withdrawn = e.withdrawn || e.Kind == task.AskTool || e.Kind == task.AskRequest
 	}
 	clear(b.holding)
 }

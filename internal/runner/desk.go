@@ -109,7 +109,9 @@ func (d desk) Held(exchange uint64) (task.Ask, bool) {
 func (b *book) holds() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.findLast(func(e *askEntry) bool { return e.Kind == task.AskRequest && e.approved() && !e.spent && !e.withdrawn }) != nil
+	return b.findLast(func(e *askEntry) bool {
+		return (e.Kind == task.AskRequest || e.Kind == task.AskTool) && e.approved() && !e.spent && !e.withdrawn
+	}) != nil
 }
 
 func (d desk) Await(ctx context.Context, id string) (string, error) {

@@ -50,6 +50,8 @@ type Ask struct {
 	Opening bool `json:"opening,omitempty"`
 	// Raises are the higher limits that approving also gives the task.
 	Raises []Raise `json:"raises,omitempty"`
+	// Watch is the unusual thing that was seen, if that is why it asks. A no ends the task.
+	Watch Symptom `json:"watch,omitempty"`
 	// Read lists where the task has had data from so far, a line for each.
 	Read []string `json:"read,omitempty"`
 	// Notes are what else the person should know.

@@ -136,6 +136,9 @@ func (a Ask) Headline() string {
 			raises = append(raises, fmt.Sprintf("%s tokens (%s)", Thousands(raise.To.Tokens), raise.Budget))
 		}
 	}
+	if a.Watch != "" && a.Kind == AskRequest {
+		return "sending an unusual amount of data, with " + a.Action
+	}
 	if len(raises) == 0 {
 		return a.Action
 	}

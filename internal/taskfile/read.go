@@ -45,6 +45,7 @@ func (f *File) read(root yamlfile.Node) {
 		"approve":   f.readApprove,
 		"approvals": f.Approvals.read,
 		"isolation": func(n yamlfile.Node) { f.Isolation = task.Level(n.Choice(task.Levels()...)) },
+		"watch":     func(n yamlfile.Node) { f.Watch = schema.Watch(n) },
 		"limits":    f.Limits.read,
 		"publish":   f.Publish.read,
 	})

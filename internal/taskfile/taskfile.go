@@ -27,6 +27,7 @@ type File struct {
 	// Isolation is the least that the task will run under, or empty.
 	Isolation task.Level
 	Limits    Limits
+	Watch     task.Watch
 	Publish   Publish
 	// Above has the scopes of the steps that a sub-task was delegated from.
 	Above []Layer

@@ -33,7 +33,7 @@ func (r *Request) readMessages() {
 	for message := range r.objects(top.get("messages")) {
 		for block := range r.objects(message.get("content")) {
 			if block.get("type").Str == "tool_result" {
-				r.result(Tool{ID: block.get("tool_use_id").Str, Content: content(block.get("content")), Failed: block.get("is_error").Bool()})
+				r.result(Tool{ID: block.get("tool_use_id").Str, Content: content(block.get("content")), Failed: block.get("is_error").Bool()}, block.get("content"))
 			}
 		}
 	}
@@ -67,6 +67,11 @@ func (r *Reply) messagesEvent(event gjson.Result) {
 		r.messagesUsage(event.Get("usage"))
 		r.Counted, r.ended = event.Get("usage").IsObject(), true
 	case "message_start":
+		// A call that the provider's own code makes comes whole, in here.
+		for block := range items(event.Get("message.content")) {
+			r.messagesBlock("", block)
+			r.finish("")
+		}
 		r.messagesUsage(event.Get("message.usage"))
 	case "content_block_start":
 		r.messagesBlock(index, event.Get("content_block"))
@@ -85,7 +90,9 @@ func (r *Reply) messagesEvent(event gjson.Result) {
 func (r *Reply) messagesBlock(index string, block gjson.Result) {
 	switch kind := block.Get("type").Str; {
 	case strings.HasSuffix(kind, "tool_use"):
-		r.begin(index, Tool{ID: block.Get("id").Str, Name: block.Get("name").Str, Content: block.Get("input").Raw})
+		id := block.Get("id").Str
+		r.finish(index)
+		r.begin(index, Tool{ID: id, Key: id, Name: block.Get("name").Str, Content: block.Get("input").Raw, Hosted: kind != "tool_use"})
 	case strings.HasSuffix(kind, "_tool_result"):
 		r.report(r.Result, Tool{ID: block.Get("tool_use_id").Str, Content: content(block.Get("content"))})
 	}

@@ -31,30 +31,35 @@ func (r *Request) geminiPrompt(top object) {
 		for part := range r.objects(turn.get("parts")) {
 			for result := range r.objects(part.get("functionResponse")) {
 				response := result.get("response")
-				r.result(Tool{ID: result.get("id").Str, Name: result.get("name").Str, Content: response.Raw, Failed: response.Get("error").Exists()})
+				r.result(Tool{ID: result.get("id").Str, Name: result.get("name").Str, Content: response.Raw, Failed: response.Get("error").Exists()}, response)
 			}
 		}
 	}
+}
+
+func geminiCall(call gjson.Result) Tool {
+	return Tool{ID: call.Get("id").Str, Key: call.Raw, Name: call.Get("name").Str, Content: call.Get("args").Raw}
 }
 
 func (r *Reply) geminiEvent(event gjson.Result) {
 	for candidate := range items(event.Get("candidates")) {
 		for part := range items(candidate.Get("content.parts")) {
 			if call := part.Get("functionCall"); call.Exists() {
-				r.report(r.Call, Tool{ID: call.Get("id").Str, Name: call.Get("name").Str, Content: call.Get("args").Raw})
+				r.Calling = true
+				r.report(r.Call, geminiCall(call))
 			}
 			if code := part.Get("executableCode"); code.Exists() {
-				r.report(r.Call, Tool{Name: "code_execution", Content: code.Raw})
+				r.report(r.Call, Tool{Name: "code_execution", Content: code.Raw, Hosted: true})
 			}
 			if result := part.Get("codeExecutionResult"); result.Exists() {
 				r.report(r.Result, Tool{Name: "code_execution", Content: result.Raw})
 			}
 		}
 		if queries := candidate.Get("groundingMetadata.webSearchQueries"); queries.Exists() {
-			r.report(r.Call, Tool{Name: "google_search", Content: queries.Raw})
+			r.report(r.Call, Tool{Name: "google_search", Content: queries.Raw, Hosted: true})
 		}
 		if pages := candidate.Get("urlContextMetadata.urlMetadata"); pages.Exists() {
-			r.report(r.Call, Tool{Name: "url_context", Content: pages.Raw})
+			r.report(r.Call, Tool{Name: "url_context", Content: pages.Raw, Hosted: true})
 		}
 		if candidate.Get("finishReason").Str != "" {
 			r.finishChoice(candidate.Get("index").String() + "/")

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -36,11 +37,19 @@ func (r *Request) readResponses() {
 	for item := range r.objects(top.get("input")) {
 		switch kind := item.get("type").Str; {
 		case strings.HasSuffix(kind, "_output"):
-			r.result(Tool{ID: cmp.Or(item.get("call_id").Str, item.get("id").Str), Content: content(item.get("output")) + item.get("tools").Raw})
+			r.result(Tool{ID: cmp.Or(item.get("call_id").Str, item.get("id").Str), Content: content(item.get("output")) + item.get("tools").Raw}, textOutput(kind, item))
 		case kind == "item_reference", kind == "" && item.get("role").Str == "":
 			r.Unbounded = true
 		}
 	}
+}
+
+// textOutput returns a result's output, if it is of a kind that may be plain text.
+func textOutput(kind string, item object) gjson.Result {
+	if kind == "function_call_output" || kind == "custom_tool_call_output" {
+		return item.get("output")
+	}
+	return gjson.Result{}
 }
 
 func (r *Request) readChat() {
@@ -51,7 +60,7 @@ func (r *Request) readChat() {
 	r.scan(top.get("messages"), "messages", 0)
 	for message := range r.objects(top.get("messages")) {
 		if role := message.get("role").Str; role == "tool" || role == "function" {
-			r.result(Tool{ID: message.get("tool_call_id").Str, Name: message.get("name").Str, Content: content(message.get("content"))})
+			r.result(Tool{ID: message.get("tool_call_id").Str, Name: message.get("name").Str, Content: content(message.get("content"))}, message.get("content"))
 		}
 		r.Unbounded = r.Unbounded || message.get("audio").Type != gjson.Null
 	}
@@ -108,8 +117,8 @@ func (r *Reply) response(response gjson.Result) {
 
 // responsesItem reports a call once, though the last event repeats it.
 func (r *Reply) responsesItem(index string, item gjson.Result) {
-	if call, ok := responsesCall(item); ok && !r.reported[call.ID] {
-		r.reported[call.ID] = true
+	if call, ok := responsesCall(item); ok && !r.reported[call.Key] {
+		r.reported[call.Key] = true
 		r.begin(index, call)
 		r.finish(index)
 	}
@@ -117,11 +126,14 @@ func (r *Reply) responsesItem(index string, item gjson.Result) {
 
 func responsesCall(item gjson.Result) (Tool, bool) {
 	kind, ok := strings.CutSuffix(item.Get("type").Str, "_call")
-	return Tool{
+	call := Tool{
 		ID:      cmp.Or(item.Get("call_id").Str, item.Get("id").Str),
+		Hosted:  slices.Contains([]string{"web_search", "file_search", "code_interpreter", "image_generation", "mcp"}, kind) || item.Get("execution").Str == "server",
 		Name:    strings.TrimPrefix(item.Get("namespace").Str+"."+cmp.Or(item.Get("name").Str, kind), "."),
 		Content: cmp.Or(item.Get("arguments").String(), item.Get("input").String(), item.Get("action").Raw, item.Get("operation").Raw, item.Get("code").Str),
-	}, ok
+	}
+	call.Key = cmp.Or(call.ID, call.Name+" "+call.Content)
+	return call, ok
 }
 
 func (r *Reply) chatEvent(event gjson.Result) {
@@ -129,7 +141,10 @@ func (r *Reply) chatEvent(event gjson.Result) {
 		prefix := choice.Get("index").String() + "/"
 		for _, key := range []string{"delta", "message"} {
 			for call := range items(choice.Get(key + ".tool_calls")) {
-				r.chatCall(prefix+call.Get("index").String(), call.Get("id").Str, cmp.Or(call.Get("function").Raw, call.Get("custom").Raw))
+				index := prefix + call.Get("index").String()
+				if r.chatCall(index, call.Get("id").Str, cmp.Or(call.Get("function").Raw, call.Get("custom").Raw)); key == "message" {
+					r.finish(index)
+				}
 			}
 			if call := choice.Get(key + ".function_call"); call.IsObject() {
 				r.chatCall(prefix, "", call.Raw)
@@ -147,12 +162,17 @@ func (r *Reply) chatEvent(event gjson.Result) {
 
 // chatCall takes part of a call. Some servers give every call the same index.
 func (r *Reply) chatCall(index, id, function string) {
+	name := gjson.Get(function, "name").Str
 	if open := r.find(index); open == nil || id != "" && id != open.ID {
 		r.finish(index)
-		r.begin(index, Tool{ID: id, Name: gjson.Get(function, "name").Str})
+		r.begin(index, Tool{ID: id, Key: chatKey(index, id), Name: name})
+	} else if name != open.Name { // some repeat the name, and some send it in pieces
+		open.Name, r.pending = open.Name+name, r.pending+len(name)
 	}
 	r.extend(index, gjson.Get(function, "arguments").String()+gjson.Get(function, "input").Str)
 }
+
+func chatKey(index, id string) string { return index + " " + id }
 
 // openAIUsage takes counts in which cached tokens are part of the input.
 func (r *Reply) openAIUsage(usage gjson.Result, input, output string) {

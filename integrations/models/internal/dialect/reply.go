@@ -40,6 +40,10 @@ type Reply struct {
 	Counted bool
 	// Failed says that the provider gave up, and said so.
 	Failed bool
+	// Calling says that a call for the agent has begun. Harmless counts the bytes of
+	// the whole events before that.
+	Calling  bool
+	Harmless int64
 
 	request *Request
 	// line is what has come of a line, or of a reply that is not a stream. data is
@@ -48,6 +52,7 @@ type Reply struct {
 	// known says that the reply's first byte has shown whether it is whole JSON.
 	known, whole bool
 	afterCR      bool
+	written      int64
 	ended        bool
 	open         []*openCall
 	pending      int
@@ -82,9 +87,14 @@ func (r *Reply) Write(p []byte) (int, error) {
 			r.line = append(r.line, rest...)
 			break
 		}
+		blank := len(r.line)+end == 0
 		r.takeLine(append(r.line, rest[:end]...))
 		r.line, r.afterCR, rest = r.line[:0], rest[end] == '\r', rest[end+1:]
+		if blank && !r.Calling {
+			r.Harmless = r.written + int64(len(p)-len(bytes.TrimPrefix(rest, []byte("\n"))))
+		}
 	}
+	r.written += int64(len(p))
 	if len(r.line)+len(r.data)+r.pending > maxEvent {
 		r.err = fmt.Errorf("the model sent more than %d MiB in one piece", maxEvent>>20)
 	}
@@ -126,8 +136,7 @@ func (r *Reply) takeEvent(data string) {
 	}
 }
 
-// Close takes the end of the body. It fails if the model had not finished.
-func (r *Reply) Close() error {
+func (r *Reply) takeLast() {
 	if r.whole && gjson.ValidBytes(r.line) {
 		r.takeEvent(string(r.line))
 		r.finishAll("", false)
@@ -136,6 +145,11 @@ func (r *Reply) Close() error {
 		r.takeLine(r.line)
 		r.takeLine(nil)
 	}
+}
+
+// Close takes the end of the body. It fails if the model had not finished.
+func (r *Reply) Close() error {
+	r.takeLast()
 	if r.err == nil && !r.ended {
 		return errors.New("the model's reply ended before it was complete")
 	}
@@ -179,7 +193,7 @@ func (r *Reply) begin(index string, t Tool) {
 		r.err = fmt.Errorf("the model made more than %d tool calls in one reply", maxCalls)
 		return
 	}
-	r.open = append(r.open, &openCall{Tool: t, index: index})
+	r.open, r.Calling = append(r.open, &openCall{Tool: t, index: index}), r.Calling || !t.Hosted
 	r.pending += len(t.ID) + len(t.Name) + len(t.Content)
 }
 

@@ -32,6 +32,9 @@ type Tool struct {
 	ID, Name, Content string
 	// Failed marks a result that the agent calls an error, and a call that was cut short.
 	Failed bool
+	// Key tells a call from the others of its reply. Hosted says that the provider runs it.
+	Key    string
+	Hosted bool
 }
 
 // Request is what a request to a model asks for.
@@ -55,6 +58,8 @@ type Request struct {
 	route Route
 	body  string
 	top   object
+	// places has where each of Results is in the body.
+	places []gjson.Result
 	// counted says that a stream of chat is asked to end with its use.
 	counted bool
 	err     error
@@ -92,6 +97,9 @@ func Read(route Route, model string, body []byte) (*Request, error) {
 	return r, r.err
 }
 
+// Route returns the route that the request was read for.
+func (r *Request) Route() Route { return r.route }
+
 func (r *Request) failf(format string, args ...any) {
 	if r.err == nil {
 		r.err = fmt.Errorf(format, args...)
@@ -107,12 +115,12 @@ func (r *Request) extra(name string) {
 	r.Unbounded = true
 }
 
-func (r *Request) result(t Tool) {
+func (r *Request) result(t Tool, place gjson.Result) {
 	if len(r.Results) == maxResults {
 		r.failf("the request has more than %d tool results", maxResults)
 		return
 	}
-	r.Results = append(r.Results, t)
+	r.Results, r.places = append(r.Results, t), append(r.places, place)
 }
 
 // only names as an extra each key that is not among the known ones.

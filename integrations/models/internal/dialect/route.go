@@ -8,7 +8,8 @@ import (
 	"github.com/sluice-run/sluice/internal/config"
 )
 
-// Route is one of the things that a key may be used for.
+// Route is one of the things that a key may be used for. A reply that is held keeps
+// its number, so a new one goes last.
 type Route int
 
 const (
