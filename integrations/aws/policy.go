@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -40,8 +41,10 @@ func ForRules(allow []policy.Rule) (SessionPolicy, error) {
 	return p, nil
 }
 
+var onTheSide = regexp.MustCompile(`(?i)^(kms:.*|iam:PassRole|lambda:GetLayerVersion)$`)
+
 // forCall returns the policy for one approved call. It keeps the task's rules for
-// what AWS checks on the side: the key of an encrypted object, or a role that is passed.
+// what AWS checks on the side: the key of an encrypted object, a role that is passed, or a function's layers.
 func forCall(actions []policy.Action, allow []policy.Rule) (SessionPolicy, error) {
 	var p SessionPolicy
 	for _, a := range actions {
@@ -49,7 +52,7 @@ func forCall(actions []policy.Action, allow []policy.Rule) (SessionPolicy, error
 		p.allow(action, resource)
 	}
 	for _, rule := range allow {
-		if action, resource, _ := rule.AWS(); strings.HasPrefix(action, "kms:") || strings.EqualFold(action, "iam:PassRole") {
+		if action, resource, _ := rule.AWS(); onTheSide.MatchString(action) {
 			p.allow(action, resource)
 		}
 	}

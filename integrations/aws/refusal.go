@@ -28,7 +28,7 @@ func (Protocol) Word(u policy.URL, text string) (contentType, body string) {
 		return "application/xml", inXML
 	case at.Service == "ec2":
 		return "text/xml", "<Response><Errors>" + inXML + "</Errors><RequestID>sluice</RequestID></Response>"
-	case slices.Contains(speakXML, at.Service):
+	case slices.Contains(speakXML, at.Service), at.Service == "ses" && u.Path() == "/":
 		return "text/xml", "<ErrorResponse>" + inXML + "</ErrorResponse>"
 	}
 	encoded, _ := json.Marshal(map[string]string{"__type": "AccessDeniedException", "message": text}) // strings always can be

@@ -158,7 +158,7 @@ const otherScope = `  allow:
     - aws: sts:*
     - aws: sqs:* arn:aws:sqs:eu-west-2:123456789012:jobs
     - aws: sns:CreateTopic arn:aws:sns:eu-west-2:123456789012:news
-    - aws: lambda:*
+    - aws: amplify:*
     - http: GET http://other.test/**
   deny:
     - aws: sqs:PurgeQueue`
@@ -172,7 +172,7 @@ print(sqs.receive_message(QueueUrl=queue)["Messages"][0]["Body"])
 print(boto3.client("sns").create_topic(Name="news")["TopicArn"])
 attempt(sqs.purge_queue, QueueUrl=queue)
 attempt(boto3.client("sts").get_session_token)
-attempt(boto3.client("lambda", config=patient).list_functions)
+attempt(boto3.client("amplify", config=patient).list_apps)
 attempt(urllib.request.urlopen, url="http://other.test/leak")`
 
 func TestAWS(t *testing.T) {
@@ -223,13 +223,13 @@ func TestAWS(t *testing.T) {
 		contains(t, explained, "reports")
 		id := s.start(text)
 		ask := s.parked(id, 1)
-		contains(t, ask.Reason, "aws: lambda:?")
-		s.out("approve", ask.ID)
+		contains(t, ask.Reason, "aws: amplify:?")
+		s.out("deny", ask.ID)
 		ask = s.parked(id, 2)
 		contains(t, ask.Reason, "sensitive credential reports")
 		s.out("deny", ask.ID)
 		s.wait(0, id)
 		inOrder(t, s.out("logs", id), "assumed-role/reports/sluice-"+id, "hello", "arn:aws:sns:eu-west-2:123456789012:news",
-			`deny rule "aws: sqs:PurgeQueue"`, "would hand a credential", "done", "403")
+			`deny rule "aws: sqs:PurgeQueue"`, "would hand a credential", "denied by", "403")
 	})
 }

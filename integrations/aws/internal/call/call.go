@@ -68,9 +68,13 @@ func Name(r Request) (Call, error) {
 		}
 	}
 	c := Call{Path: r.URL.Path(), Query: strings.ReplaceAll(query.Encode(), "+", "%20"), Header: r.Header.Clone()}
-	if r.Service == "s3" {
+	switch {
+	case r.Service == "s3":
 		err = r.nameS3(&c, query)
-	} else {
+	// SES's first API is at the root of the second's host.
+	case r.routes != nil && (r.Service != "ses" || r.URL.Path() != "/"):
+		err = r.nameREST(&c, query)
+	default:
 		err = r.nameRPC(&c, query)
 	}
 	if err == nil && slices.Contains(c.Actions, policy.Action{}) {
@@ -99,6 +103,16 @@ func (c *Call) add(name, resource string) {
 	if action := policy.AWS(name, resource); !slices.Contains(c.Actions, action) {
 		c.Actions = append(c.Actions, action)
 	}
+}
+
+// addUnknown names a call that could be any of its service's.
+func (r Request) addUnknown(c *Call, service string) error {
+	path, _ := url.PathUnescape(r.URL.Path()) // it is canonical
+	if slices.Contains(issuers, service) || handoutPath.MatchString(path) {
+		return fmt.Errorf("this call to %s cannot be named, and may hand a credential to the sandbox", service)
+	}
+	c.add(service+":"+unknown, anything)
+	return nil
 }
 
 func handsOut(what string) error {

@@ -14,6 +14,8 @@ import (
 const (
 	form = "Content-Type: application/x-www-form-urlencoded\n"
 	json = "Content-Type: application/x-amz-json-1.0\nX-Amz-Target: Any_2012."
+
+	invoke = "POST lambda.eu-west-2/2015-03-31/functions/"
 )
 
 // request reads "METHOD HOST/PATH", where the host lacks .amazonaws.com.
@@ -33,7 +35,7 @@ func request(line, headers, body string) (call.Request, bool) {
 func names(c call.Call) string {
 	var all []string
 	for _, action := range c.Actions {
-		all = append(all, strings.NewReplacer("aws: ", "", "arn:aws:s3:::", "").Replace(action.String()))
+		all = append(all, strings.NewReplacer("aws: ", "", "arn:aws:s3:::", "", "arn:aws:lambda:eu-west-2:123456789012:function:", "fn:").Replace(action.String()))
 	}
 	slices.Sort(all)
 	return strings.Join(all, ", ")
@@ -68,6 +70,38 @@ var named = []example{
 	{"POST dynamodb.eu-west-2/", json + "ExecuteStatement", `{}`, "dynamodb:?"},
 	{"POST ec2.eu-west-2/?Action=DescribeVpcs", "Content-Type: text/plain", "Action=RunInstances", "ec2:?"},
 	{"POST lambda.eu-west-2/", json + "ListFunctions", `{}`, "lambda:?"},
+	{"POST email.eu-west-2/", form, "Action=SendRawEmail", "ses:SendRawEmail"},
+
+	{"GET lambda.eu-west-2/2015-03-31/functions/?MaxItems=1", "", "", "lambda:ListFunctions"},
+	{invoke + "get-token/invocations", "", "", "lambda:InvokeFunction fn:get-token"},
+	{invoke + "f/invocations?Qualifier=live", "", "", "lambda:InvokeFunction fn:f:live"},
+	{invoke + "f%3A%24LATEST/invocations", "", "", "lambda:InvokeFunction fn:f:$LATEST"},
+	{invoke + "210987654321:function:f/invocations", "", "", "lambda:InvokeFunction arn:aws:lambda:eu-west-2:210987654321:function:f"},
+	{invoke + "arn%3Aaws%3Alambda%3Aeu-west-2%3A123456789012%3Afunction%3Af/invocations", "", "", "lambda:InvokeFunction fn:f"},
+	{invoke + "eu-west-2:f/invocations", "", "", "lambda:InvokeFunction"},
+	{invoke + "f:1/invocations?Qualifier=2", "", "", "lambda:InvokeFunction"},
+	{invoke + "f/invocations?qualifier=2", "", "", "lambda:InvokeFunction"},
+	{"PUT lambda.eu-west-2/2015-03-31/functions/f/code?Qualifier=1", "", "", "lambda:UpdateFunctionCode fn:f"},
+	{"PUT lambda.eu-west-2/2015-03-31/functions/f:1/code", "", "", "lambda:UpdateFunctionCode"},
+	{invoke, "", `{"FunctionName": "f", "Tags": {}}`, "lambda:CreateFunction fn:f"},
+	{invoke, "", `{"FunctionName": "f", "Tags": {"a": "b"}}`, "lambda:CreateFunction fn:f, lambda:TagResource fn:f"},
+	{invoke, "", `{"FunctionName": "f", "functionName": "g"}`, "lambda:CreateFunction, lambda:TagResource"},
+	{"GET lambda.eu-west-2/2015-03-31/functions/f%2Fpolicy", "", "", "lambda:GetFunction, lambda:GetPolicy fn:f"},
+	{"GET lambda.eu-west-2/2018-10-31/layers?find=LayerVersion&Arn=a", "", "", "lambda:GetLayerVersion"},
+	{"GET lambda.eu-west-2/2018-10-31/layers?Find=LayerVersion", "", "", "lambda:?"},
+	{"GET lambda.eu-west-2/2015-03-31/functions//policy", "", "", "lambda:?"},
+	{"GET lambda.eu-west-2/2099-01-01/functions", "", "", "lambda:?"},
+	{"DELETE eks.eu-west-2/clusters/prod", "", "", "eks:DeleteCluster arn:aws:eks:eu-west-2:123456789012:cluster/prod"},
+	{"DELETE eks.eu-west-2/clusters/prod/node-groups/a", "", "", "eks:DeleteNodegroup"},
+	{"POST route53/2013-04-01/hostedzone/Z1/rrset/", "", "", "route53:ChangeResourceRecordSets arn:aws:route53:::hostedzone/Z1"},
+	{"POST cloudfront/2020-05-31/distribution?WithTags", "", "", "cloudfront:CreateDistribution, cloudfront:TagResource"},
+	{"DELETE apigateway.eu-west-2/restapis/a1", "", "", "apigateway:DELETE arn:aws:apigateway:eu-west-2::/restapis/a1"},
+	{"GET apigateway.eu-west-2/v2/apis/a1/stages/%24default", "", "", "apigateway:GET arn:aws:apigateway:eu-west-2::/apis/a1/stages/$default"},
+	{"POST bedrock-runtime.eu-west-2/model/arn%3Aaws%3Abedrock%3A%3A%3Aa%2Fb/converse", "", "", "bedrock:InvokeModel"},
+	{"POST runtime.sagemaker.eu-west-2/endpoints/e/invocations", "", "", "sagemaker:InvokeEndpoint"},
+	{"POST runtime.sagemaker.eu-west-2/", json + "ListEndpoints", "{}", "sagemaker:?"},
+	{"POST email.eu-west-2/v2/email/outbound-emails", "", "", "ses:SendEmail"},
+	{"GET amplify.eu-west-2/apps", "", "", "amplify:?"},
 }
 
 var refused = []example{
@@ -78,7 +112,20 @@ var refused = []example{
 	{"POST secretsmanager.eu-west-2/", json + "GetSecretValue", "{}", "would hand a credential"},
 	{"POST ssm.eu-west-2/", json + "GetParameter", `{"WithDecryption": true}`, "would hand a credential"},
 	{"GET bkt.s3/?session", "", "", "would hand a credential"},
-	{"POST codeartifact.eu-west-2/v1/authorization-token", "", "", "may hand a credential"},
+	{"POST codeartifact.eu-west-2/v1/authorization-token", "", "", "would hand a credential"},
+	{"GET apigateway.eu-west-2/apikeys?includeValues=true", "", "", "would hand a credential"},
+	{"POST apigateway.eu-west-2/apikeys?mode=import", "", "", "would hand a credential"},
+	{"GET apigateway.eu-west-2/usageplans/p/keys/k", "", "", "would hand a credential"},
+	{"GET apigateway.eu-west-2/usageplans/p%2Fkeys", "", "", "would hand a credential"},
+	{"GET apigateway.eu-west-2/usageplans/p/Keys", "", "", "may hand a credential"},
+	{"GET appsync.eu-west-2/v1/apis/a/apikeys", "", "", "would hand a credential"},
+	{"POST eks.eu-west-2/cluster-registrations", "", "", "would hand a credential"},
+	{"POST env.airflow.eu-west-2/clitoken/e", "", "", "would hand a credential"},
+	{"POST lakeformation.eu-west-2/GetTemporaryGlueTableCredentials", "", "", "would hand a credential"},
+	{"GET emr-serverless.eu-west-2/applications/a/jobruns/j/dashboard", "", "", "would hand a credential"},
+	{"POST iot.eu-west-2/keys-and-certificate", "", "", "may hand a credential"},
+	{invoke + "f/invocations", json + "DeleteFunction", "{}", "more than one operation"},
+	{"POST email.eu-west-2/v2/email/outbound-emails", form, "Action=DeleteIdentity", "more than one operation"},
 	{"POST sts/", form + "Content-Encoding: gzip", "\x1f\x8b", "may hand a credential"},
 	{"POST sts/?Action=GetCallerIdentity", form, "action=AssumeRole", "twice"},
 	{"POST sqs.eu-west-2/?Action=PurgeQueue", json + "ListQueues", "{}", "more than one operation"},

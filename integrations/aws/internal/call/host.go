@@ -18,6 +18,8 @@ type Endpoint struct {
 	Bucket string
 	// unusual marks a host whose operations are not those of its service.
 	unusual bool
+	// routes is nil unless the host names its operations by method and path.
+	routes *api
 }
 
 const (
@@ -29,9 +31,10 @@ const (
 var (
 	s3Host       = regexp.MustCompile(`^(?:(.+)\.)?s3(?:-fips)?(?:(?:\.dualstack)?[.-](` + regionPattern + `))?$`)
 	regionalHost = regexp.MustCompile(`^((?:api\.|streams\.)?[a-z][a-z0-9-]*?)(?:-fips)?\.(` + regionPattern + `)$`)
+	anyHost      = regexp.MustCompile(`^(.+?)(?:-fips)?\.(` + regionPattern + `)$`)
 	globalHosts  = []string{"cloudfront", "iam", "route53", "sts"}
 	// signedAs holds the hosts that are not named for their service.
-	signedAs = map[string]string{"bedrock-runtime": "bedrock", "email": "ses", "streams.dynamodb": "dynamodb"}
+	signedAs = map[string]string{"streams.dynamodb": "dynamodb"}
 )
 
 // AtAWS reports whether a host is in one of AWS's domains. Many such hosts are its customers'.
@@ -60,7 +63,11 @@ func Locate(host string) (Endpoint, bool) {
 		return Endpoint{Service: "s3", Region: m[2], Bucket: m[1]}, true
 	}
 	if slices.Contains(globalHosts, name) {
-		return Endpoint{Service: name, Region: homeRegion}, true
+		return Endpoint{Service: name, Region: homeRegion, routes: apis()[name]}, true
+	}
+	if m := anyHost.FindStringSubmatch(name); m != nil && apis()[m[1]] != nil {
+		routes := apis()[m[1]]
+		return Endpoint{Service: routes.service, Region: m[2], routes: routes}, true
 	}
 	m := regionalHost.FindStringSubmatch(name)
 	if m == nil || MayBeS3(m[1]) {

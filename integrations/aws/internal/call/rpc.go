@@ -35,17 +35,13 @@ func (r Request) nameRPC(c *Call, query url.Values) error {
 		}
 	}
 	name := service + ":" + cmp.Or(renamed[strings.ToLower(service+":"+operation)], operation)
-	path, _ := url.PathUnescape(r.URL.Path()) // it is canonical
 	switch {
 	case HandsOut(name):
 		return handsOut(name)
 	case service == "ssm" && in["withdecryption"] != "" && in["withdecryption"] != "false":
 		return handsOut(name + " with decryption")
-	case operation == unknown && (slices.Contains(issuers, service) || handoutPath.MatchString(path)):
-		return fmt.Errorf("this call to %s cannot be named, and may hand a credential to the sandbox", service)
 	case strings.HasSuffix(name, unknown):
-		c.add(name, anything)
-		return nil
+		return r.addUnknown(c, service)
 	}
 	for _, resource := range r.resources(name, in) {
 		c.add(name, resource)

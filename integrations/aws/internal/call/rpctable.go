@@ -9,9 +9,9 @@ import (
 // Any other service would ignore both, and go by the path.
 var rpcServices = strings.Fields(`acm acm-pca application-autoscaling athena autoscaling budgets ce cloudformation cloudtrail
 	codebuild codecommit codedeploy codepipeline cognito-identity cognito-idp comprehend config dms dynamodb ec2 ecr ecr-public ecs
-	elasticache elasticbeanstalk elasticloadbalancing elasticmapreduce events firehose glue iam kinesis kms lakeformation lightsail
+	elasticache elasticbeanstalk elasticloadbalancing elasticmapreduce events firehose glue iam kinesis kms lightsail
 	logs monitoring organizations rds redshift redshift-data redshift-serverless rekognition route53domains route53resolver sagemaker
-	secretsmanager servicequotas sns sqs ssm states sts textract transcribe transfer translate wafv2`)
+	secretsmanager servicequotas ses sns sqs ssm states sts textract transcribe transfer translate wafv2`)
 
 // prefixes holds the services whose actions are not named for them.
 var prefixes = map[string]string{"monitoring": "cloudwatch"}
@@ -34,6 +34,8 @@ var handouts = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 	`ssm:(CreateActivation|StartSession|ResumeSession)`,
 	`ec2:GetPasswordData`, `ecs:ExecuteCommand`, `acm:ExportCertificate`, `glue:GetConnections?`,
 	`cognito-idp:(\w*InitiateAuth|\w*RespondToAuthChallenge|GetTokens\w+|(Create|Describe|Update)UserPoolClient)`,
+	`apigateway:(Create|Get|Import|Update)(Api|UsagePlan)Keys?`, `appsync:(List|Update)ApiKeys?`, `eks:RegisterCluster`, `mq:(Create|Update)User`,
+	`emr-serverless:Get(DashboardForJobRun|ResourceDashboard|SessionEndpoint)`, `lakeformation:Assume\w*`,
 	`lightsail:(DownloadDefaultKeyPair|CreateBucketAccessKey|GetRelationalDatabaseMasterUserPassword|CreateContainerServiceRegistryLogin)`,
 }, "|") + `)$`)
 
@@ -43,5 +45,5 @@ func HandsOut(action string) bool { return handouts.MatchString(action) }
 // issuers hand out credentials in so many ways that nothing unknown is sent to them.
 var issuers = strings.Fields(`cognito-identity cognito-idp ecr ecr-public eks-auth iam oidc rolesanywhere secretsmanager signin ssm sso sts`)
 
-// handoutPath finds such an operation in a service that goes by the path.
-var handoutPath = regexp.MustCompile(`(?i)token|credential|password|api-?keys?|keys-and-certificate|assume-?role`)
+// handoutPath finds such an operation in a path that is not a known route.
+var handoutPath = regexp.MustCompile(`(?i)token|credential|password|api-?keys?|usageplans.*keys|keys-and-certificate|assume-?role`)
