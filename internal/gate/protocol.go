@@ -70,6 +70,9 @@ type Reading struct {
 	// Verbatim says that a successful reply is stored data, which cannot echo the
 	// credential. It is passed on in whatever encoding it has.
 	Verbatim bool
+	// Confirm, unless nil, is a check that has an effect, and so waits until the request
+	// may go and is written down. Its error may be a Refusal.
+	Confirm func() error
 	// Begin, unless nil, is called when the request is about to be sent, and may
 	// wait. Its error may be a Refusal or a Question.
 	Begin func(ctx context.Context, exchange uint64) (Call, error)

@@ -37,6 +37,12 @@ func (x *exchange) send(ctx context.Context, j judged, approval string) error {
 	var out *http.Request
 	var secrets mask
 	err := flow.open()
+	if err == nil && j.reading.Confirm != nil {
+		err = j.reading.Confirm()
+	}
+	if refusal, ok := errors.AsType[Refusal](err); ok {
+		return x.refuse(j.action.String(), approval, string(refusal))
+	}
 	if err == nil {
 		out, secrets, err = outgoing(traced, j)
 	}
