@@ -25,6 +25,7 @@ const (
 	KindSandbox  Kind = "sandbox"  // Action is one of the Sandbox constants
 	KindContext  Kind = "context"  // the files in Paths were put in the sandbox for its steps
 	KindMark     Kind = "mark"     // the task is about to read from the sensitive sources in Marks
+	KindLookup   Kind = "lookup"   // the host is about to ask GitHub what Action says, with Sent bytes that the guest chose
 	KindCommand  Kind = "command"  // a step is about to run
 	KindExit     Kind = "exit"     // a step ended, with the paths that it changed
 	KindRequest  Kind = "request"  // a request and its verdict, before anything is sent

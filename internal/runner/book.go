@@ -175,7 +175,7 @@ func (b *book) apply(r journal.Record) {
 		p.published = r.Published
 	case journal.KindEnd:
 		p.ending = r.Ending
-	case journal.KindRequest, journal.KindReply, journal.KindClosed:
+	case journal.KindRequest, journal.KindReply, journal.KindClosed, journal.KindLookup:
 		b.read.apply(r)
 		if b.journal == nil { // while it is open, the gate counts
 			b.sent.Add(r.Sent)
