@@ -1,24 +1,28 @@
 package budget
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"sync"
+	"time"
 
-	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/internal/bucket"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
 // format is the version of a day's file.
 const format = 1
 
+// storeTime bounds reading or writing one.
+const storeTime = 20 * time.Second
+
 // account is one repository's use.
 type account struct {
-	repo, path string
+	repo, key string
+	objects   bucket.Bucket
 
 	mu    sync.Mutex
 	holds map[*Hold]bool
@@ -32,14 +36,17 @@ type day struct {
 	Repo   string     `json:"repo"`
 	Date   string     `json:"date"`
 	Spent  task.Spend `json:"spent"`
+
+	// version is that of the stored day when this was read.
+	version bucket.Version
 }
 
 func (k *Keeper) account(repo string) *account {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.repos[repo] == nil {
-		path := filepath.Join(k.dir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(repo))))
-		k.repos[repo] = &account{repo: repo, path: path, holds: map[*Hold]bool{}, settled: make(chan struct{})}
+		key := fmt.Sprintf("budgets/%x.json", sha256.Sum256([]byte(repo)))
+		k.repos[repo] = &account{repo: repo, key: key, objects: k.objects, holds: map[*Hold]bool{}, settled: make(chan struct{})}
 	}
 	return k.repos[repo]
 }
@@ -56,27 +63,39 @@ func (a *account) busy(id string, anyTask bool) bool {
 
 // load returns the given day, or a later one if the clock has been there already.
 func (a *account) load(date string) (day, error) {
-	d, err := store.ReadJSON[day](a.path)
+	ctx, cancel := context.WithTimeout(context.Background(), storeTime)
+	defer cancel()
+	d, version, err := bucket.ReadJSON[day](ctx, a.objects, a.key)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return d, fmt.Errorf("read the repository's budget for the day: %w", err)
 	case d.Format > format:
-		return d, fmt.Errorf("%s was written by a newer Sluice; upgrade this one", a.path)
+		return d, fmt.Errorf("%s was written by a newer Sluice; upgrade this one", a.key)
 	case d.Date < date:
-		return day{Format: format, Repo: a.repo, Date: date}, nil
+		d = day{Format: format, Repo: a.repo, Date: date}
 	}
+	d.version = version
 	return d, nil
+}
+
+// charge returns bucket.ErrConflict if another machine has charged the day since it was read.
+func (a *account) charge(d day, amount task.Spend) error {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTime)
+	defer cancel()
+	d.Spent = d.Spent.Plus(amount)
+	_, err := bucket.SwapJSON(ctx, a.objects, a.key, d.version, d)
+	return err
 }
 
 // add charges a day, unless that is over.
 func (a *account) add(date string, amount task.Spend) error {
-	d, err := a.load(date)
-	if err != nil || d.Date != date {
-		return err
+	for {
+		d, err := a.load(date)
+		if err != nil || d.Date != date {
+			return err
+		}
+		if err := a.charge(d, amount); !errors.Is(err, bucket.ErrConflict) {
+			return err
+		}
 	}
-	d.Spent = d.Spent.Plus(amount)
-	if err := os.MkdirAll(filepath.Dir(a.path), 0o700); err != nil {
-		return err
-	}
-	return store.WriteJSON(a.path, d)
 }

@@ -13,21 +13,25 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/bucket"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
 // Keeper keeps the budgets of all tasks of one state folder. It is safe for
 // concurrent use.
 type Keeper struct {
-	dir string
-	now func() time.Time
+	objects bucket.Bucket
+	now     func() time.Time
 
 	mu    sync.Mutex
 	repos map[string]*account
 }
 
-// New returns a keeper that stores each repository's day in dir.
-func New(dir string) *Keeper { return &Keeper{dir: dir, now: time.Now, repos: map[string]*account{}} }
+// New returns a keeper that stores each repository's day among objects. The
+// keepers of other machines may use the same.
+func New(objects bucket.Bucket) *Keeper {
+	return &Keeper{objects: objects, now: time.Now, repos: map[string]*account{}}
+}
 
 // Limit is one budget. A zero amount is no limit.
 type Limit struct {
@@ -79,6 +83,9 @@ func (k *Keeper) Reserve(ctx context.Context, r Request) (*Hold, error) {
 	a := k.account(r.Repo)
 	for {
 		hold, settled, err := a.reserve(r, k.now().UTC().Format(time.DateOnly))
+		if errors.Is(err, bucket.ErrConflict) {
+			continue
+		}
 		if settled == nil {
 			return hold, err
 		}
@@ -127,7 +134,7 @@ func (a *account) reserve(r Request, date string) (*Hold, <-chan struct{}, error
 	if short != nil {
 		return nil, nil, short
 	}
-	if err := a.add(hold.day, hold.Spend); err != nil {
+	if err := a.charge(today, hold.Spend); err != nil {
 		return nil, nil, err
 	}
 	if err := r.Charge(hold.Spend); err != nil {

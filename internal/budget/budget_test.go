@@ -7,9 +7,11 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/bucket"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -48,7 +50,7 @@ func (s *spender) settle(hold *Hold, used task.Spend) error {
 }
 
 func TestP10ParallelCallsCannotOvershoot(t *testing.T) {
-	k := New(t.TempDir())
+	k := New(bucket.Folder(t.TempDir()))
 	limits := []Limit{{Name: "task", Spend: task.Spend{Tokens: 400}}, {Name: "day", Spend: task.Spend{Tokens: 1000}, Daily: true}}
 	tasks := []*spender{{id: "a", limits: limits}, {id: "b", limits: limits}, {id: "c", limits: limits}}
 	var calls sync.WaitGroup
@@ -85,7 +87,7 @@ func TestP10ParallelCallsCannotOvershoot(t *testing.T) {
 func TestP10ADayOutlastsACrashAndEndsAtMidnight(t *testing.T) {
 	dir, now := t.TempDir(), time.Date(2030, 1, 1, 23, 59, 0, 0, time.UTC)
 	open := func() *Keeper {
-		k := New(dir)
+		k := New(bucket.Folder(dir))
 		k.now = func() time.Time { return now }
 		return k
 	}
@@ -122,7 +124,7 @@ func TestP10ADayOutlastsACrashAndEndsAtMidnight(t *testing.T) {
 	_, _ = fits(open(), newTask("a"), 1, false)
 
 	for text, want := range map[string]string{`{"format":2}`: "newer Sluice", `{`: "damaged"} {
-		if err := os.WriteFile(k.account("a").path, []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(dir+"/"+k.account("a").key, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := s.reserve(t.Context(), open(), dollars(1), dollars(1)); err == nil || !strings.Contains(err.Error(), want) {
@@ -132,7 +134,7 @@ func TestP10ADayOutlastsACrashAndEndsAtMidnight(t *testing.T) {
 }
 
 func TestACallWaitsOnlyForRoomThatMayComeBack(t *testing.T) {
-	k, s := New(t.TempDir()), &spender{limits: []Limit{{Name: "task", Spend: dollars(10)}}}
+	k, s := New(bucket.Folder(t.TempDir())), &spender{limits: []Limit{{Name: "task", Spend: dollars(10)}}}
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
 	first, err := s.reserve(gone, k, dollars(1), dollars(8))
@@ -147,5 +149,24 @@ func TestACallWaitsOnlyForRoomThatMayComeBack(t *testing.T) {
 	}
 	if hold, err := s.reserve(gone, k, dollars(1), dollars(8)); err != nil || hold.Spend != dollars(6) {
 		t.Errorf("got %+v, %v", hold, err)
+	}
+}
+
+func TestP10MachinesShareADay(t *testing.T) {
+	objects := bucket.Folder(t.TempDir())
+	var all sync.WaitGroup
+	var granted atomic.Int32
+	for range 16 {
+		all.Go(func() {
+			s := &spender{repo: "a", limits: []Limit{{Name: "day", Spend: dollars(5), Daily: true}}}
+			if _, err := s.reserve(t.Context(), New(objects), dollars(1), dollars(1)); err == nil {
+				granted.Add(1)
+			} else if !errors.As(err, new(Shortfall)) {
+				t.Error(err)
+			}
+		})
+	}
+	if all.Wait(); granted.Load() != 5 {
+		t.Errorf("%d calls of $1 were let into $5", granted.Load())
 	}
 }

@@ -61,6 +61,10 @@ type Config struct {
 	// CA is the absolute path of a PEM file to trust beside the usual roots, or "".
 	CA      string
 	Budgets Budgets
+	// Temporal is nil for the embedded server, and Storage for a machine on its own.
+	Temporal *Temporal
+	Storage  *Storage
+	Cluster  Cluster
 	// Watch is the most of each symptom that any task may show before a person is asked.
 	Watch task.Watch
 
@@ -104,6 +108,7 @@ func Parse(filename string, data []byte) (*Config, error) {
 	err = yamlfile.Decode(filename, data, func(root yamlfile.Node) {
 		root.Fields(r.fields(), unsupported...)
 		r.checkPeople(root)
+		r.checkCluster(root)
 	})
 	if err != nil {
 		return nil, err
@@ -138,12 +143,15 @@ type reader struct {
 	dir string
 }
 
-var unsupported = []string{"temporal", "retention"}
+var unsupported = []string{"retention"}
 
 func (r reader) fields() yamlfile.Fields {
 	return yamlfile.Fields{
 		"sandbox":     r.readSandbox,
 		"github":      r.readGitHub,
+		"temporal":    r.readTemporal,
+		"storage":     r.readStorage,
+		"cluster":     r.readCluster,
 		"gitea":       r.readGitea,
 		"listen":      r.readListen,
 		"monitoring":  r.readMonitoring,

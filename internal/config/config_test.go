@@ -177,7 +177,7 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 		credential("for: [h.example]"):                                  "https://",
 	}
 	for _, text := range []string{
-		"temporal: {}", "retention: 1d",
+		"retention: 1d",
 	} {
 		cases[text] = "not supported in this version"
 	}

@@ -178,7 +178,12 @@ func (k *Keeper) set(i int, state task.LeaseState) error {
 	return errors.Join(k.record(journal.Record{Kind: journal.KindLease, Lease: &lease}), k.save())
 }
 
-func (k *Keeper) save() error { return store.WriteJSON(k.store.LivePath("leases.json"), k.entries) }
+func (k *Keeper) save() error {
+	if err := store.WriteJSON(k.store.LivePath(store.LeasesFile), k.entries); err != nil {
+		return err
+	}
+	return k.store.Flush()
+}
 
 // RevokeAll ends every lease. It fails only if a secret may still be good, and
 // then a later call tries again. A failed write does not stop it.

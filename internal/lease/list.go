@@ -1,7 +1,10 @@
 package lease
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/sluice-run/sluice/internal/store"
@@ -17,7 +20,7 @@ type Live struct {
 }
 
 func read(t *store.Task) ([]entry, error) {
-	entries, err := store.ReadJSON[[]entry](t.LivePath("leases.json"))
+	entries, err := store.ReadJSON[[]entry](t.LivePath(store.LeasesFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
@@ -27,7 +30,30 @@ func read(t *store.Task) ([]entry, error) {
 // List returns the live leases of every task in a state folder. It opens no secret.
 func List(home *store.Home) ([]Live, error) {
 	tasks, err := home.Live()
-	all := []Live{}
+	all, unread := list(tasks, read)
+	return all, errors.Join(err, unread)
+}
+
+// ListAll is List for all the machines of a cluster together.
+func ListAll(ctx context.Context, home *store.Home) ([]Live, error) {
+	tasks, err := home.WithSecrets(ctx)
+	all, unread := list(tasks, func(t *store.Task) (entries []entry, err error) {
+		data, err := t.Leases(ctx)
+		if err == nil {
+			err = json.Unmarshal(data, &entries)
+		} else if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the leases of task %s: %w", t.ID(), err)
+		}
+		return entries, nil
+	})
+	return all, errors.Join(err, unread)
+}
+
+func list(tasks []*store.Task, read func(*store.Task) ([]entry, error)) (all []Live, err error) {
+	all = []Live{}
 	for _, t := range tasks {
 		entries, unread := read(t)
 		err = errors.Join(err, unread)

@@ -55,7 +55,7 @@ type Runner struct {
 
 // New returns a runner on a state folder, which no other runner may use.
 func New(home *store.Home, sandboxes Sandboxes) *Runner {
-	return &Runner{home: home, sandboxes: sandboxes, lobby: &lobby{home: home}, budgets: budget.New(home.Path("budgets")), sessions: map[string]*session{}}
+	return &Runner{home: home, sandboxes: sandboxes, lobby: &lobby{home: home}, budgets: budget.New(home.Objects()), sessions: map[string]*session{}}
 }
 
 // Queue is the task queue that reaches this host alone.

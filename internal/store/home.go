@@ -23,6 +23,8 @@ type Home struct {
 	dir     string
 	host    string
 	keyring atomic.Pointer[keyring]
+	// shared is nil unless the folder has joined a cluster.
+	shared *shared
 }
 
 // DefaultDir returns the state folder that an environment names.

@@ -87,6 +87,30 @@ type Rotation struct{ Signing, Sealing, Token bool }
 // Rotate replaces keys, all or none. The former signing key vouches for the new
 // one, and is erased. The former sealing key is kept, and only opens.
 func (h *Home) Rotate(what Rotation) error {
+	return h.changeIdentity(func(k *keyring, id *identity) error {
+		if what.Signing {
+			public, private, err := ed25519.GenerateKey(nil)
+			if err != nil {
+				return err
+			}
+			id.Signing, id.Successions = private.Seed(), append(id.Successions, task.Succeed(k.signing, public, time.Now()))
+		}
+		if what.Sealing {
+			key, err := age.GenerateX25519Identity()
+			if err != nil {
+				return err
+			}
+			id.Sealing, id.FormerSealing = key.String(), append([]string{id.Sealing}, id.FormerSealing...)
+		}
+		if what.Token {
+			id.Token = rand.Text()
+		}
+		return nil
+	})
+}
+
+// changeIdentity stores what change makes of the identity, one process at a time.
+func (h *Home) changeIdentity(change func(now *keyring, next *identity) error) error {
 	lock, err := os.OpenFile(h.Path("identity.lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -101,22 +125,8 @@ func (h *Home) Rotate(what Rotation) error {
 	}
 	id := k.identity
 	id.Format = Format
-	if what.Signing {
-		public, private, err := ed25519.GenerateKey(nil)
-		if err != nil {
-			return err
-		}
-		id.Signing, id.Successions = private.Seed(), append(id.Successions, task.Succeed(k.signing, public, time.Now()))
-	}
-	if what.Sealing {
-		key, err := age.GenerateX25519Identity()
-		if err != nil {
-			return err
-		}
-		id.Sealing, id.FormerSealing = key.String(), append([]string{id.Sealing}, id.FormerSealing...)
-	}
-	if what.Token {
-		id.Token = rand.Text()
+	if err := change(k, &id); err != nil {
+		return err
 	}
 	return WriteJSON(h.Path(identityFile), id)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,9 @@ import (
 
 // Seal keeps a secret that outlasts any one task.
 func (h *Home) Seal(name string, secret []byte) error {
+	if h.shared != nil {
+		return Save(context.Background(), h, "sealed/"+name, secret)
+	}
 	path := h.Path("sealed", name+".age")
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -20,7 +24,12 @@ func (h *Home) Seal(name string, secret []byte) error {
 }
 
 // Unseal returns what Seal kept. The error is fs.ErrNotExist if there is none.
-func (h *Home) Unseal(name string) ([]byte, error) { return h.unseal(h.Path("sealed", name+".age")) }
+func (h *Home) Unseal(name string) ([]byte, error) {
+	if h.shared != nil {
+		return Load[[]byte](context.Background(), h, "sealed/"+name)
+	}
+	return h.unseal(h.Path("sealed", name+".age"))
+}
 
 func (h *Home) seal(path string, secret []byte) error {
 	var sealed bytes.Buffer

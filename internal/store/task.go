@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -41,6 +42,9 @@ func (t *Task) JournalDir() string { return t.Path("journal") }
 
 // Create makes the task's folders, and seals its origin.
 func (t *Task) Create(origin task.Origin) error {
+	if t.home.shared != nil {
+		return t.createShared()
+	}
 	for _, dir := range []string{t.LivePath(), t.Path("blobs"), t.JournalDir()} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
@@ -58,8 +62,16 @@ func (t *Task) Create(origin task.Origin) error {
 	return t.Seal("origin", data)
 }
 
-// Origin returns what Create sealed.
-func (t *Task) Origin() (task.Origin, error) { return t.origin(t.LivePath("origin.age")) }
+// Origin returns what Create sealed or, in a cluster, this machine's own.
+func (t *Task) Origin() (task.Origin, error) {
+	switch s := t.home.shared; {
+	case s == nil:
+		return t.origin(t.LivePath("origin.age"))
+	case t.working():
+		return s.origin, nil
+	}
+	return t.sharedOrigin(t.key(openDir))
+}
 
 func (t *Task) origin(path string) (task.Origin, error) {
 	var origin task.Origin
@@ -71,10 +83,20 @@ func (t *Task) origin(path string) (task.Origin, error) {
 }
 
 // Finish removes the live folder, with every secret in it.
-func (t *Task) Finish() error { return os.RemoveAll(t.LivePath()) }
+func (t *Task) Finish() error {
+	if t.home.shared != nil {
+		return briefly(t.finishHeld)
+	}
+	return os.RemoveAll(t.LivePath())
+}
 
 // Discard removes all trace of a task that never started.
-func (t *Task) Discard() error { return errors.Join(os.RemoveAll(t.Path()), t.Finish()) }
+func (t *Task) Discard() error {
+	if t.home.shared != nil {
+		return errors.Join(os.RemoveAll(t.Path()), briefly(t.discardShared))
+	}
+	return errors.Join(os.RemoveAll(t.Path()), t.Finish())
+}
 
 // Put stores what r holds.
 func (t *Task) Put(r io.Reader) (task.Blob, error) {
@@ -96,7 +118,10 @@ func (t *Task) Write(fill func(io.Writer) error) (task.Blob, error) {
 		return task.Blob{}, errors.Join(err, os.Remove(draft))
 	}
 	blob := task.Blob{SHA256: hex.EncodeToString(sum.Sum(nil)), Size: info.Size()}
-	return blob, commitDraft(draft, t.Path("blobs", blob.SHA256))
+	if err := commitDraft(draft, t.Path("blobs", blob.SHA256)); err != nil {
+		return blob, err
+	}
+	return blob, t.upload(context.Background(), t.Path("blobs", blob.SHA256), t.key("tasks", "blobs", blob.SHA256))
 }
 
 // Open opens a blob, after checking that it still has its hash. The zero Blob
@@ -108,6 +133,9 @@ func (t *Task) Open(blob task.Blob) (io.ReadCloser, error) {
 	want, err := hex.DecodeString(blob.SHA256)
 	if err != nil || len(want) != sha256.Size {
 		return nil, fmt.Errorf("%.80q does not name a blob", blob.SHA256)
+	}
+	if err := t.download(context.Background(), t.Path("blobs", blob.SHA256), t.key("tasks", "blobs", blob.SHA256)); err != nil {
+		return nil, err
 	}
 	f, err := os.Open(t.Path("blobs", blob.SHA256))
 	if err != nil {
@@ -138,7 +166,10 @@ func (t *Task) Read(blob task.Blob) ([]byte, error) {
 
 // Seal stores a secret under a name, encrypted.
 func (t *Task) Seal(name string, secret []byte) error {
-	return t.home.seal(t.LivePath(name+".age"), secret)
+	if err := t.home.seal(t.LivePath(name+".age"), secret); err != nil {
+		return err
+	}
+	return t.shareSecret(name, secret)
 }
 
 // Unseal returns a secret. The error is fs.ErrNotExist if there is none.
@@ -153,5 +184,5 @@ func (t *Task) Erase(name string) error {
 	if err != nil {
 		return err
 	}
-	return SyncDir(t.LivePath())
+	return errors.Join(SyncDir(t.LivePath()), t.unshareSecret(name))
 }
