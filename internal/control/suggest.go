@@ -3,6 +3,8 @@ package control
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/rules"
@@ -16,6 +18,8 @@ import (
 type Suggestion struct {
 	Task  string      `json:"task"`
 	Allow []rules.Use `json:"allow"`
+	// Ask holds the task's ask rules for tools and changes, which would pass without them.
+	Ask []string `json:"ask,omitempty"`
 	// Deny holds the task's own deny rules, which stay.
 	Deny  []string `json:"deny"`
 	Notes []string `json:"notes,omitempty"`
@@ -75,6 +79,10 @@ func (s *suggester) read(r journal.Record, _ task.Head) error {
 
 func (s *suggester) count(request journal.Record, approved bool) error {
 	for _, need := range request.Needs {
+		if call, isTool := strings.CutPrefix(need, "tool: "); isTool {
+			name, _, _ := strings.Cut(call, " ")
+			need = "tool: " + name // a call's arguments seldom recur
+		}
 		if need != journal.NeedsHTTP {
 			s.tally.Rule(need, approved)
 			continue
@@ -103,8 +111,14 @@ func (s *suggester) keepRules(signed task.Signed[task.Start]) error {
 		return err
 	}
 	s.Deny = ruleTexts(file.Scope.Deny)
-	if len(file.Scope.Ask) > 0 {
-		s.Notes = append(s.Notes, "the task's ask rules are left out; keep those that a person should still answer")
+	kept := slices.DeleteFunc(slices.Clone(file.Scope.Ask), func(rule policy.Rule) bool {
+		return !strings.HasPrefix(rule.String(), "tool: ") && !strings.HasPrefix(rule.String(), "change: ")
+	})
+	if s.Ask = ruleTexts(kept); len(kept) < len(file.Scope.Ask) {
+		s.Notes = append(s.Notes, "the task's ask rules for requests are left out; keep those that a person should still answer")
+	}
+	if len((policy.Scope{Ask: kept}).Approvers()) > 0 {
+		s.Notes = append(s.Notes, "the approvers of the task's ask rules are left out; add them again")
 	}
 	return nil
 }

@@ -175,6 +175,9 @@ func (x *exchange) relay(ctx context.Context, reply *http.Response, secrets mask
 		if err = secrets.copy(ctx, watched, content); err == nil {
 			err = watched.Close()
 		}
+		if x.withhold(err) {
+			return nil
+		}
 	case len(secrets) > 0 && isGRPC(reply.Header):
 		err = secrets.copyMessages(ctx, body, content)
 	default:

@@ -42,6 +42,7 @@ func (s *Screen) Suggestion(suggestion control.Suggestion) {
 		}
 		s.rule(use.Rule, comment)
 	}
+	s.rules("ask", suggestion.Ask)
 	s.rules("deny", suggestion.Deny)
 	s.Printf("  otherwise: deny\n")
 	for _, note := range suggestion.Notes {
