@@ -110,7 +110,7 @@ func (c Card) Facts() []Fact {
 
 // BodyName says what the card's Body is.
 func (c Card) BodyName() string {
-	return cmp.Or(map[task.AskKind]string{task.AskStart: "task file", task.AskStep: "script", task.AskPublish: "diff", task.AskReport: "answer", task.AskTool: "arguments"}[c.Kind], "body")
+	return cmp.Or(map[task.AskKind]string{task.AskStart: "task file", task.AskStep: "script", task.AskPublish: "diff", task.AskReport: "answer", task.AskTool: "arguments", task.AskPin: "tools"}[c.Kind], "body")
 }
 
 // Status says in one line where the ask stands, and who decided it. Like a Fact's

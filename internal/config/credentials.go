@@ -33,6 +33,8 @@ type Credential struct {
 	For []policy.Pattern
 	// AWS, unless nil, makes it a role. Then only Repos means anything beside it.
 	AWS *AWS
+	// MCP, unless empty, keeps it for the MCP server of that name, and from any other request.
+	MCP string
 	// Repos are those whose triggers may use it. A task from the terminal always may.
 	Repos Repos
 }
@@ -70,18 +72,19 @@ func (r reader) readCredential(entry yamlfile.Entry) Credential {
 		"sensitive": func(n yamlfile.Node) { r.markCredential(entry.Name, n) },
 		"postgres":  func(n yamlfile.Node) { c.Postgres = readPostgres(n) },
 		"for":       c.readFor,
+		"mcp":       func(n yamlfile.Node) { c.MCP, _ = n.Word() },
 		"repos":     func(n yamlfile.Node) { c.Repos = readRepos(n) },
 		"aws":       func(n yamlfile.Node) { c.AWS = readAWS(n) },
 	})
 	if keys["aws"] {
-		for _, key := range []string{"from", "token", "oauth", "header", "basic", "query", "postgres", "for"} {
+		for _, key := range []string{"from", "token", "oauth", "header", "basic", "query", "postgres", "for", "mcp"} {
 			if keys[key] {
 				entry.Key.Failf(`an AWS role has no use for %q; remove it`, key)
 			}
 		}
 		return c
 	}
-	for _, choices := range [][]string{{"from", "token", "oauth"}, {"header", "basic", "query"}} {
+	for _, choices := range [][]string{{"from", "token", "oauth"}, {"header", "basic", "query"}, {"postgres", "mcp"}} {
 		if given := slices.DeleteFunc(choices, func(key string) bool { return !keys[key] }); len(given) > 1 {
 			entry.Key.Failf("the credential has both %q and %q; keep one", given[0], given[1])
 		}
@@ -95,6 +98,14 @@ func (r reader) readCredential(entry yamlfile.Entry) Credential {
 		entry.Key.Failf(unbound)
 	}
 	return c
+}
+
+// Binds reports whether the credential is added to any request for a URL.
+func (c Credential) Binds(u policy.URL) bool { return c.MCP == "" && c.IsFor(u) }
+
+// IsFor reports whether the credential may go to a URL.
+func (c Credential) IsFor(u policy.URL) bool {
+	return slices.ContainsFunc(c.For, func(p policy.Pattern) bool { return p.Match(u) })
 }
 
 // Secrets lists what has to be fetched to issue the credential.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -14,8 +15,9 @@ import (
 
 // Serve answers a request on this host, in place of any server. It may wait for
 // days. If the link ends meanwhile, so does ctx, and the next gate calls it again
-// for the same exchange: so it must find its earlier work, and not repeat it.
-type Serve func(ctx context.Context, exchange uint64) (status int, text string, err error)
+// for the same exchange: so it must find its earlier work, and not repeat it. It may add
+// to the reply's header.
+type Serve func(ctx context.Context, exchange uint64, header http.Header) (status int, text string, err error)
 
 // judgeServed judges a request that goes nowhere, and so can leak or repeat nothing.
 func (x *exchange) judgeServed(j judged) judged {
@@ -38,7 +40,8 @@ func (x *exchange) answerItself(ctx context.Context, j judged, approval string) 
 			return err
 		}
 	}
-	status, text, err := j.reading.Serve(ctx, x.request.Exchange)
+	header := http.Header{}
+	status, text, err := j.reading.Serve(ctx, x.request.Exchange, header)
 	if err == nil {
 		err = x.commitOn(approval)
 	}
@@ -48,7 +51,8 @@ func (x *exchange) answerItself(ctx context.Context, j judged, approval string) 
 	if err != nil {
 		return err
 	}
-	return x.reply(status, textHeader("text/plain; charset=utf-8", text), text)
+	maps.Copy(header, textHeader("text/plain; charset=utf-8", text))
+	return x.reply(status, header, text)
 }
 
 func textHeader(contentType, text string) http.Header {

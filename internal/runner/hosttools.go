@@ -46,6 +46,8 @@ type toolCall struct {
 	policy   policy.Policy
 	// arguments is a JSON object.
 	arguments []byte
+	// header is the reply's.
+	header http.Header
 }
 
 // toolFailure tells the caller of a tool why there is no result.
@@ -85,7 +87,7 @@ func (t toolbox) Claim(method string, u policy.URL) gate.Claim {
 	return gate.Claim{MaxBody: wire.MaxArguments, Read: func(_ http.Header, body []byte) gate.Reading { return t.read(t.tools[index], body) }}
 }
 
-func (t toolbox) list(context.Context, uint64) (int, string, error) {
+func (t toolbox) list(context.Context, uint64, http.Header) (int, string, error) {
 	listed := []wire.Tool{}
 	for _, tool := range t.tools {
 		listed = append(listed, wire.Tool{Name: tool.name, Description: tool.description, Schema: json.RawMessage(tool.schema)})
@@ -98,8 +100,8 @@ func (t toolbox) read(tool hostTool, arguments []byte) gate.Reading {
 	if !json.Valid(arguments) || !bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) {
 		return gate.Reading{Refusal: "a tool's arguments must be one JSON object"}
 	}
-	reading := gate.Reading{Serve: func(ctx context.Context, exchange uint64) (int, string, error) {
-		text, err := tool.run(ctx, toolCall{exchange: exchange, step: t.step, policy: t.policy, arguments: arguments})
+	reading := gate.Reading{Serve: func(ctx context.Context, exchange uint64, header http.Header) (int, string, error) {
+		text, err := tool.run(ctx, toolCall{exchange: exchange, step: t.step, policy: t.policy, arguments: arguments, header: header})
 		if failure, ok := errors.AsType[toolFailure](err); ok {
 			return http.StatusUnprocessableEntity, string(failure), nil
 		}

@@ -52,6 +52,8 @@ type Ask struct {
 	Raises []Raise `json:"raises,omitempty"`
 	// Watch is the unusual thing that was seen, if that is why it asks. A no ends the task.
 	Watch Symptom `json:"watch,omitempty"`
+	// Pins are the listings of tools that approving trusts.
+	Pins []Pin `json:"pins,omitempty"`
 	// Read lists where the task has had data from so far, a line for each.
 	Read []string `json:"read,omitempty"`
 	// Notes are what else the person should know.

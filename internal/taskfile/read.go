@@ -34,6 +34,8 @@ func (f *File) read(root yamlfile.Node) {
 		"env":         func(n yamlfile.Node) { f.Env = readEnv(n) },
 		"image":       func(n yamlfile.Node) { f.Image = readReference(n) },
 		"services":    f.readServices,
+		"mcp":         f.readMCP,
+		"tools":       f.readTools,
 		"steps":       f.readSteps,
 		"mode":        func(n yamlfile.Node) { f.Mode = Mode(n.Choice(Modes()...)) },
 		"credentials": f.readCredentials,
@@ -49,6 +51,7 @@ func (f *File) read(root yamlfile.Node) {
 		"limits":    f.Limits.read,
 		"publish":   f.Publish.read,
 	})
+	f.holdServersCredentials()
 	if !keys["steps"] && (root.IsMap() || root.IsEmpty()) {
 		root.Failf(noSteps)
 	}

@@ -17,6 +17,8 @@ type File struct {
 	Image    string
 	Env      map[string]string
 	Services []Service
+	MCP      []MCPServer
+	Tools    []Tool
 	// Steps holds the setup steps first.
 	Steps                        []Step
 	Mode                         Mode

@@ -11,6 +11,8 @@ const (
 	// MaxArguments bounds a call's JSON. The guest keeps that much of a request, to
 	// bring it again after a pause.
 	MaxArguments = 1 << 20
+	// StartHeader has the milliseconds that a WebAssembly tool took to start.
+	StartHeader = "Sluice-Start-Ms"
 )
 
 // CommandPath is sluice-guest as the steps' client of those tools.

@@ -84,6 +84,9 @@ func (c command) dispatch(ctx context.Context, args []string) (result, error) {
 	name, args := args[0], args[1:]
 	switch name {
 	case "mcp":
+		if len(args) > 0 {
+			return result{}, c.serve(ctx, strings.Join(args, " "))
+		}
 		return result{}, serveMCP(ctx, c.host, c.in, c.out)
 	case "tool":
 		if len(args) == 0 || len(args) > 2 {
@@ -93,7 +96,11 @@ func (c command) dispatch(ctx context.Context, args []string) (result, error) {
 		if err != nil {
 			return result{}, err
 		}
-		return c.host.call(ctx, args[0], []byte(arguments)), nil
+		return c.host.callAnywhere(ctx, args[0], []byte(arguments))
+	case "tools":
+		if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+			return result{}, c.listServer(ctx, strings.Join(args, " "))
+		}
 	}
 	tools, err := c.host.list(ctx)
 	switch {
@@ -143,5 +150,6 @@ func overview(tools []wire.Tool) string {
 		fmt.Fprintf(&b, "  %s\n      %s.\n", formOf(tool).usage(), strings.TrimSuffix(summary, "."))
 	}
 	b.WriteString("  sluice tool NAME JSON\n      Call a tool with a JSON object.\n  sluice mcp\n      Offer the tools as an MCP server on standard input and output.\n")
+	b.WriteString("  sluice mcp SERVER, sluice tools SERVER, sluice tool SERVER/NAME JSON\n      The same for one of the task's MCP servers.\n")
 	return b.String() + "\nA value of - is read from standard input. Each command takes --json, and a tool's takes --help."
 }

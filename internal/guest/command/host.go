@@ -18,12 +18,17 @@ import (
 type host struct {
 	client *http.Client
 	url    string
+	// remote says that they are an MCP server's, which may have instructions.
+	remote       bool
+	instructions string
 }
 
 // result is what came of a call.
 type result struct {
 	Text   string `json:"text"`
 	Failed bool   `json:"failed"`
+	// Start is how long a WebAssembly tool took to start.
+	Start json.Number `json:"start_ms,omitempty"`
 }
 
 func (h host) list(ctx context.Context) ([]wire.Tool, error) {
@@ -62,5 +67,5 @@ func (h host) send(ctx context.Context, method, path string, body []byte) result
 	if err != nil {
 		return result{Failed: true, Text: "Sluice's answer was cut short: " + err.Error()}
 	}
-	return result{Text: string(text), Failed: reply.StatusCode != http.StatusOK}
+	return result{Text: string(text), Failed: reply.StatusCode != http.StatusOK, Start: json.Number(reply.Header.Get(wire.StartHeader))}
 }

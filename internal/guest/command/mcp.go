@@ -109,16 +109,18 @@ func (s *server) answer(ctx context.Context, r request) {
 			"protocolVersion": revisions[max(0, slices.Index(revisions, r.Params.Revision))],
 			"capabilities":    object{"tools": object{}}, "serverInfo": object{"name": "sluice", "version": "1"},
 		}
+		if s.host.instructions != "" {
+			result["instructions"] = s.host.instructions
+		}
 	case "tools/list":
-		tools, err := s.host.list(ctx)
+		tools, err := s.host.listing(ctx)
 		if err != nil {
 			s.fail(r, codeInternal, err.Error())
 			return
 		}
 		result["tools"] = tools
 	case "tools/call":
-		got := s.call(ctx, r)
-		result = object{"content": []object{{"type": "text", "text": got.Text}}, "isError": got.Failed}
+		result = s.host.callResult(s.call(ctx, r))
 	default:
 		s.fail(r, codeNoMethod, "this server has only tools")
 		return
