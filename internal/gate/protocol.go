@@ -63,8 +63,10 @@ type Reading struct {
 	// Asks make the request ask, whatever allowed it.
 	Asks []Leak
 	// Upstream is where the request goes, if its own address is made up. Then only
-	// Actions are judged. It is the operator's word, so it may be private.
-	Upstream policy.URL
+	// Actions are judged. It is the operator's word, so it may be private, unless
+	// Unvouched says that it is only the task's.
+	Upstream  policy.URL
+	Unvouched bool
 	// Header, unless nil, is sent in place of the guest's.
 	Header http.Header
 	// Verbatim says that a successful reply is stored data, which cannot echo the

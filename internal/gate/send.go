@@ -31,7 +31,9 @@ func (x *exchange) send(ctx context.Context, j judged, approval string) error {
 	network, flow := j.rules.Network, outflow{j, new(atomic.Int64)}
 	j.body, j.approved = flow, approval != "" || j.grant != ""
 	if j.rerouted() {
-		j.url, network = j.reading.Upstream, network.named
+		if j.url = j.reading.Upstream; !j.reading.Unvouched {
+			network = network.named
+		}
 	}
 	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { x.sent.Store(true) }})
 	var out *http.Request
@@ -51,7 +53,7 @@ func (x *exchange) send(ctx context.Context, j judged, approval string) error {
 		if out.Body != nil && isGRPC(j.header) {
 			out.Body = callBody{out.Body, x.body}
 		}
-		reply, err = network.transportFor(j.header, approval != "").RoundTrip(out)
+		reply, err = j.roundTrip(network.transportFor(j.header, approval != ""), out)
 	}
 	if private := new(privateError); errors.As(err, private) {
 		return x.refuse(j.action.String(), approval, private.Error())
