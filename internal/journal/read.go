@@ -1,13 +1,9 @@
 package journal
 
 import (
-	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/task"
@@ -18,17 +14,8 @@ var ErrChanged = errors.New("the journal was changed")
 
 // Read calls each for every record and its head, checking the chain as it goes.
 func Read(dir string, each func(Record, task.Head) error) (task.Head, error) {
-	var head task.Head
-	names, err := segments(dir)
-	if err != nil {
-		return head, err
-	}
-	for _, name := range names {
-		if head, err = readSegment(filepath.Join(dir, name), head, each); err != nil {
-			break
-		}
-	}
-	return head, err
+	end, err := ReadFrom(dir, Cursor{}, func(r Record, at Cursor) error { return each(r, at.Head) })
+	return end.Head, err
 }
 
 // Verify checks the chain, and that it passes through heads that were kept
@@ -66,36 +53,4 @@ func segments(dir string) ([]string, error) {
 		}
 	}
 	return names, err
-}
-
-func readSegment(path string, head task.Head, each func(Record, task.Head) error) (task.Head, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return head, err
-	}
-	defer f.Close()
-	lines := bufio.NewReader(f)
-	for {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			return head, nil
-		}
-		if err != nil {
-			return head, err
-		}
-		var r Record
-		if err := json.Unmarshal(line, &r); err != nil {
-			return head, fmt.Errorf("%w: record %d cannot be read", ErrChanged, head.Seq+1)
-		}
-		if r.Format > Format {
-			return head, fmt.Errorf("the journal has format %d and this Sluice reads %d; upgrade Sluice", r.Format, Format)
-		}
-		if r.Seq != head.Seq+1 || r.Prev != head.Hash {
-			return head, fmt.Errorf("%w: the chain breaks between records %d and %d", ErrChanged, head.Seq, r.Seq)
-		}
-		head = task.Head{Seq: r.Seq, Hash: hash(line[:len(line)-1])}
-		if err := each(r, head); err != nil {
-			return head, err
-		}
-	}
 }

@@ -46,6 +46,17 @@ func (l *Log) Append(event task.Event) error {
 	return errors.Join(err, f.Close())
 }
 
+// LogSize returns the offset of the log's end.
+func (t *Task) LogSize() (int64, error) {
+	info, err := os.Stat(t.Path("log.jsonl"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
 // ReadLog calls each for every event from byte offset from, and returns the
 // offset to go on from. It passes over a line that a crash tore, and stops
 // before one that is still being written.

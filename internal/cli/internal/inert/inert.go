@@ -5,6 +5,7 @@ package inert
 
 import (
 	"fmt"
+	"io"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -16,6 +17,12 @@ func Line(s string) string { return inert.Line(s) }
 
 // Text is Line, but keeps newlines and tabs.
 func Text(s string) string { return inert.Text(s) }
+
+// Copy is Text for a stream.
+func Copy(w io.Writer, r io.Reader) error { return inert.Copy(w, r) }
+
+// Output makes a program's output inert, wherever it is cut into pieces.
+type Output = inert.Output
 
 // JSON returns the same JSON value as encoded, which encoding/json wrote, with
 // escapes for the characters that that package leaves active.

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/sluice-run/sluice/internal/inert"
 )
 
 const (
@@ -89,7 +87,7 @@ func (o *Output) Next(piece []byte) string {
 			if n < 0 {
 				n = len(s)
 			}
-			text, s = inert.Keeping(s[:n], "\t"+joiners), s[n:]
+			text, s = Keeping(s[:n], "\t"+joiners), s[n:]
 		case s[0] == '\r':
 			if o.midLine {
 				unstyle()
@@ -108,7 +106,7 @@ func (o *Output) Next(piece []byte) string {
 			case !complete:
 				s, cut = "", s+cut
 			case n == 0:
-				text, s = inert.Line("\x1b"), s[1:]
+				text, s = Line("\x1b"), s[1:]
 			default:
 				if o.Colour && s[n-1] == 'm' && o.restyle(s[2:n-1]) {
 					unstyle()
