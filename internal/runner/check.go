@@ -37,6 +37,9 @@ func (r *Runner) Check(ctx context.Context, ref task.Ref) (task.Checked, error) 
 		if err != nil {
 			return task.Checked{}, err
 		}
+		if s.start.Delegated() && p.checked.Verdict == denial {
+			checked.Refusal = p.checked.Reason
+		}
 		if p.checked.Review != nil && s.publishable() {
 			checked.Despite = !s.course().succeeded()
 			switch verdict := c.judgeChange(p); verdict.Effect {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/wire"
 )
@@ -40,21 +41,28 @@ func (s *session) feedback() (string, error) {
 	if back == nil {
 		return "", nil
 	}
+	output, cut, err := outputOf(s.store, back.Number)
+	exit := s.book.progress().exits[back.Number]
+	heading := "Its output:"
+	if cut {
+		heading = "The end of its output:"
+	}
+	return "The step " + code(exit.Step) + " failed: " + exit.Reason + ". " + heading + "\n\n" + output, err
+}
+
+// outputOf returns the end of what a turn printed when it last ran, as text.
+func outputOf(t *store.Task, turn int) (text string, cut bool, err error) {
 	var tail []byte
-	cut := false
-	_, err := s.store.ReadLog(0, func(event task.Event) error {
-		if event.Kind == task.EventOutput && event.Turn == back.Number {
+	_, err = t.ReadLog(0, func(event task.Event) error {
+		switch {
+		case event.Stage == stageResume && event.Turn <= turn:
+			tail, cut = nil, false
+		case event.Kind == task.EventOutput && event.Turn == turn:
 			if tail = append(tail, event.Data...); len(tail) > maxFeedback {
 				tail, cut = tail[len(tail)-maxFeedback:], true
 			}
 		}
 		return nil
 	})
-	exit := s.book.progress().exits[back.Number]
-	heading := "Its output:"
-	if cut {
-		heading = "The end of its output:"
-	}
-	output := strings.ReplaceAll(strings.ToValidUTF8(string(tail), "\uFFFD"), "\x00", "")
-	return "The step " + code(exit.Step) + " failed: " + exit.Reason + ". " + heading + "\n\n" + output, err
+	return strings.ReplaceAll(strings.ToValidUTF8(string(tail), "\uFFFD"), "\x00", ""), cut, err
 }

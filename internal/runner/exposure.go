@@ -90,7 +90,7 @@ func (c *setting) afterAnswer(answer string, diff task.Blob) (task.Blob, error) 
 // guardAnswer says whether the answer may go on a public issue, and asks if it is about to.
 func (c *setting) guardAnswer(checked *task.Checked) error {
 	issue := c.start.Issue
-	if issue.Repo == "" || checked.Answer.Size == 0 {
+	if issue.Repo == "" || checked.Answer.Size == 0 || c.start.Delegated() {
 		return nil
 	}
 	leaks := c.distrusting(repoTarget(c.config.GitHub, issue.Repo), "a comment on a public repository")

@@ -30,14 +30,20 @@ type share struct {
 	Disk   int64 `json:"disk"`
 }
 
+// berth is the share of a task that was admitted, and its parent if it has one.
+type berth struct {
+	share
+	Parent string `json:"parent,omitempty"`
+}
+
 // lobby admits tasks, in the order that they came, while their limits add up to
-// no more than the host can hold (P10).
+// no more than the host can hold (P10). The one exception is in mayBorrow.
 type lobby struct {
 	home *store.Home
 
 	mu sync.Mutex
 	// admitted is nil until it has been read from disk.
-	admitted map[string]share
+	admitted map[string]berth
 	queue    []applicant
 	// moved is closed and replaced when a task is admitted from the queue.
 	moved chan struct{}
@@ -45,6 +51,7 @@ type lobby struct {
 
 type applicant struct {
 	task     *store.Task
+	parent   string
 	wants    share
 	capacity config.Capacity
 }
@@ -85,9 +92,9 @@ func (l *lobby) load() error {
 	if err != nil {
 		return err
 	}
-	l.admitted, l.moved = map[string]share{}, make(chan struct{})
+	l.admitted, l.moved = map[string]berth{}, make(chan struct{})
 	for _, t := range live {
-		if held, err := store.ReadJSON[share](t.LivePath(shareFile)); err == nil {
+		if held, err := store.ReadJSON[berth](t.LivePath(shareFile)); err == nil {
 			l.admitted[t.ID()] = held
 		}
 	}
@@ -101,14 +108,34 @@ func (l *lobby) taken() (total share) {
 	return total
 }
 
-// advance admits tasks from the head of the queue.
+// mayBorrow lets in one sub-task at a time of a parent that keeps its share while it
+// waits, as a frozen container does. Otherwise each could wait for the other for ever.
+func (l *lobby) mayBorrow(a applicant) bool {
+	for _, held := range l.admitted {
+		if held.Parent == a.parent {
+			return false
+		}
+	}
+	_, lends := l.admitted[a.parent]
+	return lends
+}
+
+// next returns the place of a task that can be admitted, or -1.
+func (l *lobby) next() int {
+	if len(l.queue) > 0 && l.queue[0].lacks(l.taken()) == "" {
+		return 0
+	}
+	return slices.IndexFunc(l.queue, l.mayBorrow)
+}
+
+// advance admits all the tasks that it can.
 func (l *lobby) advance() error {
-	for len(l.queue) > 0 && l.queue[0].lacks(l.taken()) == "" {
-		next := l.queue[0]
-		if err := store.WriteJSON(next.task.LivePath(shareFile), next.wants); err != nil {
+	for i := l.next(); i >= 0; i = l.next() {
+		t, held := l.queue[i].task, berth{l.queue[i].wants, l.queue[i].parent}
+		if err := store.WriteJSON(t.LivePath(shareFile), held); err != nil {
 			return err
 		}
-		l.admitted[next.task.ID()], l.queue = next.wants, l.queue[1:]
+		l.admitted[t.ID()], l.queue = held, slices.Delete(l.queue, i, i+1)
 		close(l.moved)
 		l.moved = make(chan struct{})
 	}
@@ -167,13 +194,13 @@ func (r *Runner) Admit(ctx context.Context, ref task.Ref, wait bool, stop <-chan
 			return task.Admission{}, err
 		}
 		limits := s.file.Limits
-		a := applicant{task: s.store, wants: share{limits.CPUs, limits.Memory, limits.Disk}}
+		a := applicant{task: s.store, parent: s.start.Parent(), wants: share{limits.CPUs, limits.Memory, limits.Disk}}
 		if a.capacity, err = capacityOf(cfg.Sandbox.Capacity); err != nil {
 			return task.Admission{}, err
 		}
 		for stay := time.After(lobbyStay); ; {
 			waiting, moved, err := r.lobby.apply(a)
-			admission := task.Admission{Waiting: waiting}
+			admission := task.Admission{Waiting: waiting, Borrows: s.start.Delegated() && !s.book.progress().placement.Snapshots}
 			if waiting != "" && !wait {
 				s.stage("queue", "Wait for room: "+waiting)
 			}

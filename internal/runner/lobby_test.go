@@ -109,3 +109,32 @@ func TestWithNoDiskCapacitySetATaskAloneMayAlwaysTry(t *testing.T) {
 	l.waits(first, "")
 	l.waits(second, "disk")
 }
+
+func TestAParentThatKeepsItsRoomLendsItToOneSubTaskAtATime(t *testing.T) {
+	l, whole := newLobbyTest(t), share{1, 4 * gib, gib}
+	below := func(parent applicant) applicant {
+		a := l.applicant(whole)
+		a.parent = parent.task.ID()
+		return a
+	}
+	parent, other := l.applicant(whole), l.applicant(whole)
+	first, second := below(parent), below(parent)
+	l.waits(parent, "")
+	l.waits(other, "memory")
+	l.waits(first, "")
+	l.lobby = &lobby{home: l.lobby.home} // the next server knows that it is lent
+	l.waits(other, "memory")
+	l.waits(second, "memory")
+	deeper := below(first)
+	l.waits(deeper, "")
+	l.lobby.leave(deeper.task)
+	l.lobby.leave(first.task)
+	l.waits(second, "")
+	l.lobby.leave(second.task)
+	l.waits(other, "memory")
+
+	// One that has given up its room has none to lend.
+	l.lobby.leave(parent.task)
+	l.waits(other, "")
+	l.waits(below(parent), "memory")
+}

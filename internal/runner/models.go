@@ -57,7 +57,7 @@ func (c *setting) modelSource(p config.Provider) lease.Source {
 // models lets a step reach model providers, as far as its policy allows.
 func (c *setting) models(step int) gate.Protocol {
 	return models.Protocol{
-		Implied: c.file.Steps[step].Provider,
+		Implied: c.file.Steps[step].ImpliedProvider(),
 		Ledger:  ledger{c, c.file.Steps[step].Name},
 		Provider: func(name string) (config.Provider, *gate.Credential, error) {
 			p, err := c.provider(name)

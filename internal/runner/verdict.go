@@ -23,7 +23,7 @@ const (
 
 // withheld reports whether the task never publishes.
 func (s *session) withheld() bool {
-	return s.file.Mode == taskfile.ReadOnly || s.start.Shell != nil || s.start.Fork()
+	return s.file.Mode == taskfile.ReadOnly || s.start.Shell != nil || s.start.Fork() || s.start.Delegated()
 }
 
 // publishable reports whether the steps came to an end from which the change may be
