@@ -47,7 +47,7 @@ func (a Action) Remote() Action {
 }
 
 // Without returns a copy of a tool's call in which no rule applies to the tools of
-// these MCP servers. It is for calls that are judged again on their way to the server.
+// these MCP servers, each a SERVER or one SERVER/NAME. It is for calls that are judged again on their way to the server.
 func (a Action) Without(servers ...string) Action {
 	a.tool.elsewhere = strings.ToLower(strings.Join(servers, " "))
 	return a
@@ -69,7 +69,9 @@ func (c toolCall) fullName() string {
 
 func (c toolCall) uses() []toolcall.Use {
 	return slices.DeleteFunc(toolcall.Read(c.fullName(), c.arguments), func(u toolcall.Use) bool {
-		return slices.ContainsFunc(strings.Fields(c.elsewhere), func(server string) bool { return namesTool(server+"/*", u.Name) })
+		return slices.ContainsFunc(strings.Fields(c.elsewhere), func(server string) bool {
+			return namesTool(server+"/*", u.Name) || strings.Contains(server, "/") && namesTool(server, u.Name)
+		})
 	})
 }
 

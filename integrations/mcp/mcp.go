@@ -112,16 +112,16 @@ func (p Protocol) read(r *Remote, name string, body []byte) gate.Reading {
 		return gate.Reading{Refusal: err.Error()}
 	}
 	return gate.Reading{
-		Actions: Actions(r.Name, r.Client.URL, name, string(arguments)), Implied: true,
+		Actions: Actions(policy.MCPTool(r.Name, name, string(arguments)), r.Client.URL), Implied: true,
 		Upstream: r.Client.URL, Unvouched: true, Header: plainHeader(), Credential: r.Client.Errand.Credential,
 		Begin: func(ctx context.Context, _ uint64) (gate.Call, error) { return p.begin(ctx, r, name, body) },
 	}
 }
 
-// Actions names a call for the policy. An http rule can restrict it, and never allows it.
-func Actions(server string, u policy.URL, tool, arguments string) []policy.Action {
+// Actions names a call of the server at u for the policy. An http rule can restrict it, and never allows it.
+func Actions(call policy.Action, u policy.URL) []policy.Action {
 	post, _ := policy.HTTP(http.MethodPost, u) // the zero action is denied
-	return []policy.Action{policy.MCPTool(server, tool, arguments).Remote(), post.Implied()}
+	return []policy.Action{call.Remote(), post.Implied()}
 }
 
 func (l Listing) prepare(name string, body []byte) (Tool, []byte, error) {

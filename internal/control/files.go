@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sluice-run/sluice/integrations/aws"
+	"github.com/sluice-run/sluice/integrations/mcp"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/taskfile"
 	"github.com/sluice-run/sluice/internal/yamlfile"
@@ -35,7 +36,7 @@ func (f Files) load() (*taskfile.File, *config.Config, error) {
 	if err != nil {
 		return nil, nil, Errorf(Invalid, "%v", err)
 	}
-	if err := cmp.Or(f.checkCredentials(file, cfg), cfg.People.Missing(file.Approvers()...), cfg.Packages.Missing(file.Ecosystems())); err != nil {
+	if err := cmp.Or(f.checkCredentials(file, cfg), cfg.People.Missing(file.Approvers()...), cfg.Packages.Missing(file.Ecosystems()), mcp.Check(file, cfg)); err != nil {
 		return nil, nil, Errorf(Invalid, "%s: %v", f.FileName, err)
 	}
 	return file, cfg, nil
@@ -78,10 +79,10 @@ func Check(f Files) Report {
 		return report.With(err)
 	}
 	file, err := taskfile.Parse(f.FileName, f.File)
-	if err == nil && len(file.Credentials)+len(file.Approvers())+len(file.Ecosystems()) > 0 {
+	if err == nil && len(file.Credentials)+len(file.Approvers())+len(file.Ecosystems())+len(file.RemoteServers()) > 0 {
 		cfg, unfit := config.Load(f.Config)
 		if unfit == nil {
-			unfit = cmp.Or(f.checkCredentials(file, cfg), cfg.People.Missing(file.Approvers()...), cfg.Packages.Missing(file.Ecosystems()))
+			unfit = cmp.Or(f.checkCredentials(file, cfg), cfg.People.Missing(file.Approvers()...), cfg.Packages.Missing(file.Ecosystems()), mcp.Check(file, cfg))
 		}
 		if unfit != nil {
 			report.Warnings = []string{unfit.Error()}
@@ -129,10 +130,14 @@ func Explain(f Files, step, actionText string) (Explanation, error) {
 		return Explanation{}, err
 	}
 	actions, notes, refusal := onGitHub(cfg.GitHub, action)
-	if refusal != "" {
+	actions, credential, kept := onMCP(file, action, actions)
+	if refusal = cmp.Or(kept, refusal); refusal != "" {
 		return Explanation{Action: action.String(), Verdict: policy.Verdict{Reason: "It is refused whatever the rules say: " + refusal + "."}}, nil
 	}
 	e := Explanation{Action: action.String(), Verdict: file.Policy(cfg.Ceiling, index).Judge(actions...), Notes: notes}
+	if e.Effect != policy.Deny {
+		e.Credential = credential
+	}
 	if index >= 0 {
 		e.Step = file.Steps[index].Name
 	} else {
@@ -146,7 +151,7 @@ func Explain(f Files, step, actionText string) (Explanation, error) {
 		var names, headers []string
 		for _, name := range file.Credentials {
 			c := cfg.Credentials[name]
-			if !slices.Contains(headers, c.Header) && slices.ContainsFunc(c.For, func(p policy.Pattern) bool { return p.Match(url) }) {
+			if !slices.Contains(headers, c.Header) && c.Binds(url) {
 				names, headers = append(names, name), append(headers, c.Header)
 			}
 		}

@@ -1,8 +1,6 @@
 package control
 
 import (
-	"slices"
-
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/policy"
 )
@@ -13,5 +11,5 @@ func forRegistry(credential config.Credential, cfg *config.Config) bool {
 		return false
 	}
 	u, err := policy.ParseURL(cfg.Packages["npm"][0].String() + "/package/-/package-1.tgz")
-	return err == nil && slices.ContainsFunc(credential.For, func(p policy.Pattern) bool { return p.Match(u) })
+	return err == nil && credential.Binds(u)
 }
