@@ -166,7 +166,7 @@ func (t *run) listen(ctx workflow.Context) error {
 }
 
 func (t *run) validate(ctx workflow.Context, signed task.Signed[task.Decision]) (task.Decision, error) {
-	decision, err := signed.Verify(t.plan.Key)
+	decision, err := signed.Verify(task.Lineage(t.plan.Key, signed.Successions)...)
 	if err != nil {
 		return decision, fmt.Errorf("the decision is %w", err)
 	}

@@ -62,6 +62,9 @@ func (m *Mirror) Diff(ctx context.Context, base, commit string, w io.Writer) err
 	if err := checkCommits(base, commit); err != nil {
 		return err
 	}
-	return m.own.set("core.quotePath", "true").run(ctx, nil, w, "diff-tree", "-r", "--patch", "--binary",
-		"--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none", base, commit, "--")
+	return m.own.set("core.quotePath", "true").run(ctx, nil, w, append(diffArguments(), base, commit, "--")...)
+}
+
+func diffArguments() []string {
+	return []string{"diff-tree", "-r", "--patch", "--binary", "--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none"}
 }

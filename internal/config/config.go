@@ -86,14 +86,8 @@ func defaults() *Config {
 
 // Load reads the file at path. An empty path gives the defaults.
 func Load(path string) (*Config, error) {
-	if path == "" {
-		return defaults(), nil
-	}
-	data, err := yamlfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, data)
+	cfg, _, err := LoadWithDigest(path)
+	return cfg, err
 }
 
 // Parse checks an operator's file, without opening the files that it names.

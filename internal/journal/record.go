@@ -103,6 +103,8 @@ type Record struct {
 	Turn    int         `json:"turn,omitempty"`
 	// Answer is the final message of a step's agent.
 	Answer task.Blob `json:"answer,omitzero"`
+	Prompt task.Blob `json:"prompt,omitzero"`
+	Policy *Policy   `json:"policy,omitempty"`
 
 	// Reserved is what a model call may use at most, and Usage what it did use.
 	Reserved task.Spend  `json:"reserved,omitzero"`

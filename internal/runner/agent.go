@@ -75,6 +75,9 @@ func (c *setting) runAgent(ctx context.Context, step taskfile.Step, call wire.Ex
 	if call.Agent.Prompt, err = agents.Prompt(step.Agent, call.Env, call.Feedback, c.briefing(step)); err != nil {
 		return wire.Exit{}, task.Permanent(guestFailure(err.Error()))
 	}
+	if err := c.recordPrompt(step.Name, call.Agent.Prompt); err != nil {
+		return wire.Exit{}, err
+	}
 	if step.Agent.Name != "" {
 		call.Agent.Libc = agents.SystemLibraries
 		return c.followAgent(ctx, step.Agent.Name, call, out)

@@ -37,6 +37,7 @@ type book struct {
 // progress is how far a task has come.
 type progress struct {
 	recovery
+	given     given
 	start     *task.Signed[task.Start]
 	github    string
 	placement *task.Placement
@@ -131,6 +132,7 @@ func (b *book) recordSandbox(action string) error {
 func (b *book) apply(r journal.Record) {
 	p := &b.known
 	p.applyToRecovery(r)
+	p.given.apply(r)
 	b.models.apply(r)
 	switch r.Kind {
 	case journal.KindStart:

@@ -230,7 +230,7 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	}
 	base, limits := s.base(), s.file.Limits
 	s.stage("boot", fmt.Sprintf("Boot the sandbox: %s, %s, %s, at %.12s", isolation, count(limits.CPUs, "CPU"), size(limits.Memory), base.Commit))
-	if err := s.book.recordSandbox(journal.SandboxBoot); err != nil {
+	if err := c.recordBoot(); err != nil {
 		return err
 	}
 	s.disconnect()

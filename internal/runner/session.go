@@ -118,8 +118,11 @@ func (s *session) configuration() (*config.Config, config.Env, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg, err := config.Load(origin.Config)
-	return cfg, origin.Env, task.Permanent(err)
+	cfg, digest, err := config.LoadWithDigest(origin.Config)
+	if err != nil {
+		return nil, nil, task.Permanent(err)
+	}
+	return cfg, origin.Env, s.book.recordPolicy(cfg, digest)
 }
 
 // The log is for people to follow. Only a step's output must not be missed
