@@ -197,7 +197,7 @@ func (x *exchange) recordVerdict(j judged) error {
 	return x.record(journal.Record{
 		Kind: journal.KindRequest, Action: j.action.String(),
 		Verdict: j.verdict.Effect.String(), Reason: j.verdict.Reason, Credential: j.credentialText(),
-		Approval: j.grant, Needs: j.needs(),
+		Approval: j.grant, Needs: j.needs(), Content: j.content(),
 	})
 }
 

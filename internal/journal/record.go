@@ -80,6 +80,8 @@ type Record struct {
 	// Needs holds the rules that would let the request go unasked.
 	Needs []string `json:"needs,omitempty"`
 	Marks []string `json:"marks,omitempty"`
+	// Content is a short hash of a request's body and range. It is empty if there is neither.
+	Content string `json:"content,omitempty"`
 	// Sent is how many bytes of a request had left when its reply came.
 	Sent int64 `json:"sent,omitempty"`
 	// Received is how many bytes a stream brought.

@@ -23,6 +23,8 @@ type book struct {
 	known   progress
 	asks    []*askEntry
 	models  modelUse
+	tools   toolVerdicts
+	watched watching
 	// holding has the ask of each exchange of this step and sandbox that was held.
 	holding map[uint64]*held
 	read    readings
@@ -80,7 +82,7 @@ func (b *book) openLocked() (err error) {
 		return nil
 	}
 	b.known, b.asks, b.holding, b.read = progress{}, nil, map[uint64]*held{}, readings{}
-	b.models = newModelUse()
+	b.models, b.tools, b.watched = newModelUse(), toolVerdicts{}, watching{}
 	b.journal, err = journal.Open(b.store.JournalDir(), b.apply)
 	if errors.Is(err, journal.ErrChanged) {
 		return task.Permanent(err)
@@ -134,6 +136,8 @@ func (b *book) apply(r journal.Record) {
 	p.applyToRecovery(r)
 	p.given.apply(r)
 	b.models.apply(r)
+	b.applyToTools(r)
+	defer b.applyToWatch(r)
 	switch r.Kind {
 	case journal.KindStart:
 		p.start, p.github = r.Start, r.GitHub

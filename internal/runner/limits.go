@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -58,7 +59,7 @@ func (s *session) exceeded() error {
 	if s.overDisk() {
 		return s.over(wire.LimitDisk)
 	}
-	return s.book.overBudget()
+	return cmp.Or(s.book.overWatch(), s.book.overBudget())
 }
 
 // diskUse covers the sandbox, its snapshot, the spool, the log and the journal.

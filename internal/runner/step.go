@@ -93,6 +93,9 @@ func (s *session) runStep(ctx context.Context, turn task.Turn, stop <-chan struc
 	if cleared, err := c.mayBegin(turn); !cleared {
 		return err
 	}
+	if wait, err := c.askIfUnusual(turn.Step); wait || err != nil {
+		return err
+	}
 	if err := errors.Join(c.markOwnRepository(), c.mint(ctx)); err != nil {
 		return err
 	}
@@ -108,7 +111,8 @@ func (s *session) runStep(ctx context.Context, turn task.Turn, stop <-chan struc
 	}
 	exit, err := s.execute(ctx, c, turn, out, stop)
 	if errors.Is(err, errPaused) {
-		return nil
+		_, err = c.askIfUnusual(turn.Step)
+		return err
 	}
 	step := s.file.Steps[turn.Step]
 	record := journal.Record{Step: step.Name}
@@ -252,6 +256,9 @@ func (c *setting) run(ctx context.Context, turn task.Turn, out *output) (wire.Ex
 
 // watch returns why the step must not run on, or nil when ctx ends.
 func (s *session) watch(ctx context.Context, timeout time.Duration, stop <-chan struct{}) error {
+	if err := s.book.overWatch(); err != nil {
+		return err
+	}
 	p := s.book.progress()
 	p.stopClock(time.Now())
 	left, late := s.file.Limits.Time-p.used, s.over(limitTime)
