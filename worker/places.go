@@ -19,6 +19,9 @@ func (w *Worker) startPlaces(ctx context.Context, s *services) error {
 	desk.Services = []approval.Service{inSlack, s.github}
 
 	s.running.Go(inSlack.Wait)
+	if err := w.startAPI(ctx, s, desk); err != nil {
+		return err
+	}
 	if len(s.config.GitHub.Repos) > 0 {
 		if err := inSlack.TakeOrders(s.config, s.env, s.github, w.home.Path("slack.json")); err != nil {
 			return err

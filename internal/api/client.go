@@ -26,7 +26,9 @@ var ErrBroken = errors.New("the connection to the server broke")
 // Client calls the server of a state folder. It holds no connection, so it stays
 // good when that server is replaced. Its methods are those of control.Control.
 type Client struct {
-	token string
+	// base is the server's URL. The token is looked up each time, as it may be rotated.
+	base  string
+	token func() string
 	http  *http.Client
 }
 
@@ -39,7 +41,7 @@ func NewClient(home *store.Home) *Client {
 		}
 		return conn, nil
 	}
-	return &Client{token: home.Token(), http: &http.Client{
+	return &Client{base: "http://sluice", token: home.Token, http: &http.Client{
 		Transport:     &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -216,11 +218,11 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 	if len(body) > maxBody {
 		return nil, control.Errorf(control.Invalid, "the request is over the limit of %d MiB", maxBody>>20)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://sluice/v1"+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/v1"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
+	request.Header.Set("Authorization", "Bearer "+c.token())
 	request.Header.Set("Content-Type", "application/json")
 	reply, err := c.http.Do(request)
 	if refusal, ok := errors.AsType[*control.Error](err); ok && ctx.Err() == nil {
@@ -235,6 +237,9 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 	defer reply.Body.Close()
 	var refusal control.Error
 	if json.NewDecoder(io.LimitReader(reply.Body, maxBody)).Decode(&refusal) != nil || refusal.Message == "" {
+		if reply.StatusCode >= http.StatusBadGateway { // a proxy says so while the server restarts
+			return nil, fmt.Errorf("%w: a proxy answered %s", ErrBroken, reply.Status)
+		}
 		return nil, fmt.Errorf("the server answered %s", reply.Status)
 	}
 	return nil, &refusal

@@ -20,6 +20,7 @@ func (s *Server) routes() http.Handler {
 		s.opts.Stop()
 		return s.opts.Info, nil
 	}))
+	mux.Handle("POST /v1/server/reload", reply(func(*http.Request) (Info, error) { return s.opts.Info, s.opts.Reload() }))
 	mux.HandleFunc("POST /v1/ui", s.ui)
 	mux.Handle("POST /v1/tasks", reply(s.start))
 	mux.Handle("GET /v1/tasks", reply(s.list))
@@ -181,6 +182,7 @@ func writeError(w http.ResponseWriter, err error) {
 	kind := control.KindOf(err)
 	status := map[control.Kind]int{
 		control.Invalid:     http.StatusBadRequest,
+		control.Forbidden:   http.StatusForbidden,
 		control.NotFound:    http.StatusNotFound,
 		control.Conflict:    http.StatusConflict,
 		control.Unavailable: http.StatusServiceUnavailable,

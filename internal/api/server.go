@@ -29,7 +29,9 @@ type Options struct {
 	// UI returns a URL that opens the Temporal UI at a task, or at the list for "".
 	UI func(taskID string) (string, error)
 	// Stop asks the process to stop. It must not wait for that.
-	Stop   func()
+	Stop func()
+	// Reload has the operator's file read again.
+	Reload func() error
 	Logger *slog.Logger
 }
 

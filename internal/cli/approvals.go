@@ -146,6 +146,9 @@ func (a *app) deciding(approve bool, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if decided.Pending {
+			return emit(a, decided, func() { a.stdout.Printf("Your approval of %s is counted. It waits for more.\n", args[0]) })
+		}
 		defer a.tellOfOtherAsks(ctx, s, decided.Task)
 		return emit(a, decided, func() { a.stdout.Printf("%s\n", decisionLine(a.stdout, decided)) })
 	}

@@ -97,6 +97,9 @@ may have done more since, which they would now do again.`,
 }
 
 func (a *app) restore(file, keyFile string) error {
+	if err := a.onlyLocal(); err != nil {
+		return err
+	}
 	identities, err := readIdentities(keyFile)
 	if err != nil {
 		return control.Errorf(control.Invalid, "--identity: %v", err)

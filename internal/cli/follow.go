@@ -145,6 +145,9 @@ func (f *follower) loop(ctx context.Context) error {
 
 func (f *follower) yielded(leaving bool) bool { return f.yield != nil && f.yield(leaving) }
 
+// maxReconnects is how many seconds a follower waits for a team's server.
+const maxReconnects = 120
+
 // stream passes on the task's updates, from server to server.
 func (f *follower) stream(ctx context.Context, tell func(news) error) error {
 	watch := f.watch
@@ -159,6 +162,13 @@ func (f *follower) stream(ctx context.Context, tell func(news) error) error {
 		}
 		if time.Since(began) > time.Minute {
 			restarts = 0
+		}
+		if f.session.home == nil {
+			// A team's server ends a stream after some minutes, and takes a while to restart.
+			if restarts == maxReconnects || f.session.resume(ctx) != nil {
+				return err
+			}
+			continue
 		}
 		if restarts == maxRestarts {
 			return fmt.Errorf("the server keeps going away; %s says why", f.session.home.Path(control.ServerLog))

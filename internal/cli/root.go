@@ -122,6 +122,7 @@ Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or a bad file, 3 denied.`
 		a.doctorCommand(), a.leasesCommand(), a.haltCommand(),
 		a.pruneCommand(),
 		a.serveCommand(),
+		a.tokensCommand(),
 		a.reloadCommand(),
 		a.stopCommand(),
 		a.backupCommand(), a.restoreCommand(),

@@ -73,7 +73,7 @@ working tree is never touched.`,
 }
 
 func (a *app) run(ctx context.Context, name string, flags runFlags) error {
-	request, err := a.request(ctx, name, flags)
+	send, err := a.prepare(ctx, name, flags)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (a *app) run(ctx context.Context, name string, flags runFlags) error {
 	interrupts := make(chan os.Signal, 2)
 	signal.Notify(interrupts, os.Interrupt)
 	defer signal.Stop(interrupts)
-	started, interrupted, err := start(ctx, s, request, interrupts)
+	started, interrupted, err := start(ctx, s, send, interrupts)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,8 @@ func (a *app) run(ctx context.Context, name string, flags runFlags) error {
 	// The output is never exact, even in a pipe: `run | tee` shares the terminal
 	// with the prompt.
 	f := &follower{session: s, id: state.ID, progress: a.progress(), owner: true, interrupts: interrupts}
-	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) && a.stderr.Terminal {
+	// On a team's server, it is for others to approve.
+	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) && a.stderr.Terminal && !a.remote() {
 		f.prompt = newPrompter(s, keyboard(stdin), a.stderr)
 	}
 	if interrupted {
@@ -137,18 +138,45 @@ func (a *app) conclude(started control.Started, state task.State) error {
 	return emit(a, state, func() {})
 }
 
-// request gathers and checks a request, so that a bad one starts no server.
-func (a *app) request(ctx context.Context, name string, flags runFlags) (control.Request, error) {
+// starting asks a server to start a task.
+type starting func(context.Context, *session) (control.Started, error)
+
+func (a *app) prepare(ctx context.Context, name string, flags runFlags) (starting, error) {
+	if a.remote() {
+		order, err := a.order(ctx, name, flags)
+		return func(ctx context.Context, s *session) (control.Started, error) { return s.Order(ctx, order) }, err
+	}
+	request, err := a.request(ctx, name, flags)
+	return local(request), err
+}
+
+func local(request control.Request) starting {
+	return func(ctx context.Context, s *session) (control.Started, error) { return s.Start(ctx, request) }
+}
+
+func (f *runFlags) parseInputs() (map[string]string, error) {
 	inputs := map[string]string{}
-	for _, input := range flags.inputs {
+	for _, input := range f.inputs {
 		key, value, ok := strings.Cut(input, "=")
 		if !ok {
-			return control.Request{}, control.Errorf(control.Invalid, "an --input has no =; write it as NAME=VALUE")
+			return nil, control.Errorf(control.Invalid, "an --input has no =; write it as NAME=VALUE")
 		}
 		if _, twice := inputs[key]; twice {
-			return control.Request{}, control.Errorf(control.Invalid, "the input %.40q is given twice", key)
+			return nil, control.Errorf(control.Invalid, "the input %.40q is given twice", key)
 		}
 		inputs[key] = value
+	}
+	return inputs, nil
+}
+
+// request gathers and checks a request, so that a bad one starts no server.
+func (a *app) request(ctx context.Context, name string, flags runFlags) (control.Request, error) {
+	if err := a.onlyLocal(); err != nil {
+		return control.Request{}, err
+	}
+	inputs, err := flags.parseInputs()
+	if err != nil {
+		return control.Request{}, err
 	}
 	files, place, err := a.runFiles(ctx, name, flags)
 	if err != nil {
@@ -159,7 +187,7 @@ func (a *app) request(ctx context.Context, name string, flags runFlags) (control
 }
 
 // start sees the request through one Ctrl-C, so that there is an ID to cancel.
-func start(ctx context.Context, s *session, request control.Request, interrupts <-chan os.Signal) (started control.Started, interrupted bool, err error) {
+func start(ctx context.Context, s *session, send starting, interrupts <-chan os.Signal) (started control.Started, interrupted bool, err error) {
 	type reply struct {
 		started control.Started
 		err     error
@@ -168,7 +196,7 @@ func start(ctx context.Context, s *session, request control.Request, interrupts 
 	defer cancel()
 	replies := make(chan reply, 1)
 	go func() {
-		started, err := again(ctx, s, func() (control.Started, error) { return s.Start(ctx, request) })
+		started, err := again(ctx, s, func() (control.Started, error) { return send(ctx, s) })
 		replies <- reply{started, err}
 	}()
 	const unknown = "`sluice ls` says whether the task was started"

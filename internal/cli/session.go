@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/sluice-run/sluice/internal/api"
 	"github.com/sluice-run/sluice/internal/cli/internal/daemon"
@@ -17,10 +18,26 @@ import (
 // session is a command's way to the server.
 type session struct {
 	*api.Client
+	// home is nil for a team's server.
 	home *store.Home
 }
 
+// resume returns once it is worth calling again after the server was lost.
+func (s *session) resume(ctx context.Context) error {
+	if s.home != nil {
+		return daemon.Resume(ctx, s.home)
+	}
+	select {
+	case <-time.After(time.Second):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
 func (a *app) openHome() (*store.Home, error) {
+	if err := a.onlyLocal(); err != nil {
+		return nil, err
+	}
 	dir, err := store.DefaultDir(a.env.Get)
 	if err != nil {
 		return nil, err
@@ -32,7 +49,7 @@ func (a *app) openHome() (*store.Home, error) {
 // nothing.
 func (a *app) homeLacks(name string) bool {
 	dir, err := store.DefaultDir(a.env.Get)
-	if err != nil {
+	if err != nil || a.remote() {
 		return false
 	}
 	_, err = os.Stat(filepath.Join(dir, name))
@@ -43,6 +60,9 @@ func (a *app) neverHadTask() bool { return a.homeLacks("tasks") }
 
 // connect starts a server if none is up.
 func (a *app) connect(ctx context.Context) (*session, error) {
+	if a.remote() {
+		return a.connectRemote()
+	}
 	home, err := a.openHome()
 	if err != nil {
 		return nil, err
@@ -80,7 +100,7 @@ func again[T any](ctx context.Context, s *session, request func() (T, error)) (T
 	if control.KindOf(err) != control.Unavailable {
 		return value, err
 	}
-	if err := daemon.Resume(ctx, s.home); err != nil {
+	if err := s.resume(ctx); err != nil {
 		return value, err
 	}
 	return request()
@@ -97,7 +117,7 @@ func (s *session) cancel(ctx context.Context, id string) error {
 	if !lostServer(err) {
 		return err
 	}
-	if err := daemon.Resume(ctx, s.home); err != nil {
+	if err := s.resume(ctx); err != nil {
 		return err
 	}
 	return s.Cancel(ctx, id)

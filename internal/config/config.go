@@ -8,7 +8,6 @@ package config
 import (
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +29,8 @@ type Config struct {
 	Triggers   Triggers
 	Monitoring Monitoring
 	Retention  Retention
+	// API is where people call the server with their tokens.
+	API Listen
 	// Expire is how long an approval waits for its answer.
 	Expire time.Duration
 	// Approvers answer for the operator. What is left out has its default.
@@ -100,7 +101,7 @@ func Parse(filename string, data []byte) (*Config, error) {
 	}
 	r := reader{Config: defaults(), dir: dir}
 	err = yamlfile.Decode(filename, data, func(root yamlfile.Node) {
-		root.Fields(r.fields(), unsupported...)
+		root.Fields(r.fields())
 		r.checkPeople(root)
 		r.checkCluster(root)
 	})
@@ -123,7 +124,7 @@ func LooksLikeConfig(filename string, data []byte) bool {
 			case "credentials":
 				config = config || entry.Value.IsMap()
 			default:
-				config = config || known || slices.Contains(unsupported, entry.Name)
+				config = config || known
 			}
 		}
 	})
@@ -137,8 +138,6 @@ type reader struct {
 	dir string
 }
 
-var unsupported = []string{"retention"}
-
 func (r reader) fields() yamlfile.Fields {
 	return yamlfile.Fields{
 		"sandbox":     r.readSandbox,
@@ -148,6 +147,8 @@ func (r reader) fields() yamlfile.Fields {
 		"cluster":     r.readCluster,
 		"gitea":       r.readGitea,
 		"listen":      r.readListen,
+		"api":         r.readAPI,
+		"retention":   r.readRetention,
 		"monitoring":  r.readMonitoring,
 		"triggers":    func(n yamlfile.Node) { r.Triggers.read(n) },
 		"approvals":   r.readApprovals,

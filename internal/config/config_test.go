@@ -175,11 +175,10 @@ func TestEachFaultIsOneErrorWithoutTheSecret(t *testing.T) {
 		credential("for: []"):                                           "bound to no URL",
 		credential("for: ['https://*:*/v1']"):                           "every host",
 		credential("for: [h.example]"):                                  "https://",
-	}
-	for _, text := range []string{
-		"retention: 1d",
-	} {
-		cases[text] = "not supported in this version"
+		"retention: 1h":                                                 "1d",
+		"retention: {evidence: 30d}":                                    "must outlive its history",
+		"api: 0.0.0.0:8443":                                             "in the clear",
+		"monitoring: {token: {env: T}}":                                 "has no address",
 	}
 	for text, want := range cases {
 		c, err := config.Parse("sluice.yml", []byte(text))

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net"
 	"time"
 
 	"github.com/sluice-run/sluice/internal/yamlfile"
@@ -19,6 +20,17 @@ func (r reader) readMonitoring(n yamlfile.Node) {
 		"token": func(n yamlfile.Node) { r.Monitoring.Token = new(r.readSecret(n)) },
 	})
 }
+
+func (r reader) readAPI(n yamlfile.Node) {
+	var proxied bool
+	r.readListener(n, &r.API, yamlfile.Fields{"behind_proxy": func(n yamlfile.Node) { proxied = n.Bool() }})
+	if host, _, err := net.SplitHostPort(r.API.Address); err == nil && !IsLoopback(host) && r.API.Cert == "" && !proxied {
+		n.Failf(`people's tokens would cross the network in the clear; add "cert" and "key", or "behind_proxy: true" if a proxy ends TLS`)
+	}
+}
+
+// IsLoopback reports whether a host's name or address is sure to mean this machine.
+func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 const (
 	day              = 24 * time.Hour

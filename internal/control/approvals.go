@@ -39,6 +39,8 @@ type Decided struct {
 	Task     string `json:"task"`
 	Action   string `json:"action"`
 	Approved bool   `json:"approved"`
+	// Pending says that it is only a vote, and that the ask waits for more.
+	Pending bool `json:"pending,omitempty"`
 	// Rule is what was approved until the task ends, if anything.
 	Rule   string    `json:"rule,omitempty"`
 	By     string    `json:"by"`
@@ -181,12 +183,16 @@ func (c *Control) Decide(ctx context.Context, askID string, answer Answer) (Deci
 	if err := c.sendDecision(ctx, decision); err != nil {
 		return Decided{}, err
 	}
+	return decidedOf(ask, decision), nil
+}
+
+func decidedOf(ask task.Ask, decision task.Decision) Decided {
 	decided := Decided{ID: ask.ID, Task: ask.Task, Action: ask.Action,
 		Approved: decision.Approve, By: decision.By, Reason: decision.Reason, At: decision.At}
 	if decision.ForTask {
 		decided.Rule = ask.Rule
 	}
-	return decided, nil
+	return decided
 }
 
 // inTime goes by the clock, so an ask expires even while its timer is late.

@@ -41,6 +41,8 @@ type Kind string
 const (
 	// Invalid is bad usage or a bad file.
 	Invalid Kind = "invalid"
+	// Forbidden is what the caller may not do.
+	Forbidden Kind = "forbidden"
 	// NotFound is an ID that names nothing.
 	NotFound Kind = "not_found"
 	// Conflict is a request that the task's state rules out.

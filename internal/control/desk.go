@@ -45,31 +45,65 @@ var turnSeed = maphash.MakeSeed()
 
 // Submit decides what an answer is worth, records that, and says it.
 func (d *Desk) Submit(ctx context.Context, a approval.Attempt) approval.Reply {
-	text, err := d.submit(ctx, a)
-	if err == nil {
-		return approval.Reply{Text: text, Counted: true}
+	switch c, err := d.take(ctx, a); {
+	case err == nil && c.closes:
+		return approval.Reply{Text: thanks(a, c.decision), Counted: true}
+	case err == nil:
+		return approval.Reply{Text: fmt.Sprintf("Your approval of %s is counted. It waits for more.", a.Ask), Counted: true}
+	case mayPass(err):
+		return approval.Reply{Again: true, Text: fmt.Sprintf("Your answer to approval %s is not confirmed, as something failed; the server's log says what. Please try again.", a.Ask)}
+	default:
+		return approval.Reply{Text: "Nothing was changed: " + err.Error() + "."}
 	}
-	reply := approval.Reply{Text: "Nothing was changed: " + err.Error() + "."}
-	if kind := KindOf(err); kind == Failed || kind == Unavailable {
-		reply = approval.Reply{Again: true, Text: fmt.Sprintf("Your answer to approval %s is not confirmed, as something failed; the server's log says what. Please try again.", a.Ask)}
+}
+
+// placeAPI is where an answer with a token comes from. It is open for every task.
+const placeAPI = "api"
+
+// DecideAs is Control.Decide for someone who is not the operator, and whose token the caller has checked.
+func (d *Desk) DecideAs(ctx context.Context, who task.Account, askID string, answer Answer) (Decided, error) {
+	c, err := d.take(ctx, approval.Attempt{Place: placeAPI, Account: who, Ask: askID,
+		Digest: answer.Digest, Approve: answer.Approve, ForTask: answer.ForTask, Reason: answer.Reason})
+	if err != nil {
+		return Decided{}, err
+	}
+	decided := decidedOf(c.ask, c.decision)
+	decided.Pending = !c.closes
+	return decided, nil
+}
+
+// counted is an answer that was recorded, as the decision if it closes the ask, or else as a vote.
+type counted struct {
+	ask      task.Ask
+	decision task.Decision
+	closes   bool
+}
+
+func mayPass(err error) bool { return KindOf(err) == Failed || KindOf(err) == Unavailable }
+
+// take also records an answer that does not count.
+func (d *Desk) take(ctx context.Context, a approval.Attempt) (counted, error) {
+	c, err := d.submit(ctx, a)
+	if err == nil {
+		return c, nil
 	}
 	d.Logger.Warn("an answer did not count", "approval", fmt.Sprintf("%.40s", a.Ask), "account", a.Account, "place", a.Place, "why", err)
-	if id, ok := task.TaskOfAsk(a.Ask); ok && !reply.Again {
+	if id, ok := task.TaskOfAsk(a.Ask); ok && !mayPass(err) {
 		if err := d.Clerk.RecordAttempt(id, a, err.Error()); err != nil {
 			d.Logger.Error("a refused answer is not in the journal", "task", id, "error", err)
 		}
 	}
-	return reply
+	return c, err
 }
 
-func (d *Desk) submit(ctx context.Context, a approval.Attempt) (string, error) {
+func (d *Desk) submit(ctx context.Context, a approval.Attempt) (counted, error) {
 	setting, ask, err := d.find(ctx, a)
 	if err != nil {
-		return "", err
+		return counted{}, err
 	}
 	record, file, err := d.Control.taskFile(setting.Start)
 	if err != nil {
-		return "", err
+		return counted{}, err
 	}
 	panel := approval.NewPanel(setting.Start, file, setting.Config, ask)
 	groups, unsure := d.groups(ctx, setting, panel, a.Account)
@@ -79,33 +113,33 @@ func (d *Desk) submit(ctx context.Context, a approval.Attempt) (string, error) {
 	defer turn.Unlock()
 	past, err := d.Control.readAnswers(record)
 	if err != nil {
-		return "", err
+		return counted{}, err
 	}
 	if outcome, decision := past.outcome(ask.ID); outcome != approval.Withdrawn {
 		if decision == nil {
-			return "", expired(ask)
+			return counted{}, expired(ask)
 		}
-		return "", alreadyDecided(*decision)
+		return counted{}, alreadyDecided(*decision)
 	}
 	votes := past.votes[ask.ID]
 	decision := task.Decision{Format: task.Format, Ask: ask.ID, Digest: ask.Digest, Approve: a.Approve, ForTask: a.ForTask,
 		By: panel.Name(a.Account), Reason: a.Reason, At: time.Now().UTC(), Account: a.Account, Groups: groups}
 	if err := inTime(decision, ask); err != nil {
-		return "", err
+		return counted{}, err
 	}
 	closes, err := panel.Weigh(votes, decision)
 	switch {
 	case !closes && unsure != nil:
-		return "", unsure
+		return counted{}, unsure
 	case err != nil:
-		return "", Errorf(Conflict, "approval %s: %v", ask.ID, err)
+		return counted{}, Errorf(Conflict, "approval %s: %v", ask.ID, err)
 	case !closes:
-		return fmt.Sprintf("Your approval of %s is counted. It waits for more.", ask.ID), d.vote(ask.Task, decision)
+		return counted{ask, decision, false}, d.vote(ask.Task, decision)
 	case a.Approve:
 		decision.ForTask = a.ForTask && panel.AllForTask(votes)
 		decision.With = slices.DeleteFunc(panel.Voters(votes), func(name string) bool { return name == decision.By })
 	}
-	return thanks(a, decision), d.Control.sendDecision(ctx, decision)
+	return counted{ask, decision, true}, d.Control.sendDecision(ctx, decision)
 }
 
 // find returns the ask that an attempt is about, if it waits for answers from there.
@@ -125,7 +159,7 @@ func (d *Desk) find(ctx context.Context, a approval.Attempt) (setting approval.S
 	if err != nil && !ended {
 		return setting, ask, err
 	}
-	if !ended && !slices.ContainsFunc(d.Services, func(s approval.Service) bool {
+	if !ended && a.Place != placeAPI && !slices.ContainsFunc(d.Services, func(s approval.Service) bool {
 		place := s.Place(setting)
 		return s.Name() == a.Account.Service() && place != nil && place.Name() == a.Place
 	}) {

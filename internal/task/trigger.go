@@ -25,6 +25,8 @@ const (
 	TriggerComment  TriggerKind = "comment"
 	TriggerSlack    TriggerKind = "slack"
 	TriggerSchedule TriggerKind = "schedule"
+	// TriggerAPI is a person with a token for a team's server.
+	TriggerAPI TriggerKind = "api"
 )
 
 // Trigger says how a task came from outside the terminal.

@@ -99,10 +99,10 @@ func Serve(ctx context.Context, opts Options) (err error) {
 
 	asked, stop := context.WithCancel(ctx)
 	defer stop()
-	reloader(asked, worker, hangUps, opts.Logger)
+	reload := reloader(asked, worker, hangUps, opts.Logger)
 	info := api.Info{PID: os.Getpid(), Build: build(), Background: opts.Background, Home: opts.Home.Path()}
 	server, err := api.Serve(ctx, api.Options{
-		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Stop: stop, Logger: opts.Logger,
+		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Stop: stop, Reload: reload, Logger: opts.Logger,
 		UI: func(id string) (string, error) {
 			if id == "" {
 				return temporal.UI("")
