@@ -37,6 +37,7 @@ func (traced) Client() client.Client     { return nil }
 func (traced) UI(string) (string, error) { return "http://127.0.0.1:1/ticket", nil }
 func (traced) Close() error              { trace("temporal closed"); return nil }
 func (traced) Start() error              { trace("worker started"); return nil }
+func (traced) Reload() error             { trace("worker reloaded"); return nil }
 func (traced) Stop()                     { trace("worker stopped") }
 
 func tracedBackend() Backend {

@@ -90,7 +90,7 @@ func TestATeamSharesAServerAndNobodyIsTheOperator(t *testing.T) {
 	following := ada.spawn(ada.command("sluice", "run", "pay", "--repo", repoURL, "--input", "order=7", "--json"))
 	eventually(t, "the task", func() bool { return len(reader.tasks()) == 1 })
 	id := reader.tasks()[0].ID
-	ask := reader.parked(id, 1)
+	ask := s.parked(id, 1)
 
 	for _, path := range []string{"me", "tasks?status=waiting&repo=acme/web", "tasks/" + id, "tasks/" + id + "/history", "tasks/" + id + "/verify",
 		"approvals", "approvals/" + ask.ID, "approvals/" + ask.ID + "/card"} {
