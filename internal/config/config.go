@@ -26,6 +26,7 @@ type Config struct {
 	Gitea      Gitea
 	GitHub     GitHub
 	Listen     Listen
+	Pages      Pages
 	Triggers   Triggers
 	Monitoring Monitoring
 	Retention  Retention
@@ -147,6 +148,7 @@ func (r reader) fields() yamlfile.Fields {
 		"cluster":     r.readCluster,
 		"gitea":       r.readGitea,
 		"listen":      r.readListen,
+		"pages":       r.readPages,
 		"api":         r.readAPI,
 		"retention":   r.readRetention,
 		"monitoring":  r.readMonitoring,
