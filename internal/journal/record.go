@@ -112,6 +112,8 @@ type Record struct {
 	Reserved task.Spend  `json:"reserved,omitzero"`
 	Usage    *task.Usage `json:"usage,omitempty"`
 	Tool     *Tool       `json:"tool,omitempty"`
+	Pin      *task.Pin   `json:"pin,omitempty"`
+	Module   *Module     `json:"module,omitempty"`
 
 	Start *task.Signed[task.Start] `json:"start,omitempty"`
 	// GitHub is the repository, as "owner/name", of a task that ends in a pull request.

@@ -41,7 +41,7 @@ func (c *setting) agentCommand(step taskfile.Step) (agents.Command, error) {
 		}
 		provider = agents.Provider{Name: step.Provider, API: configured.API, URL: models.Address(step.Provider)}
 	}
-	command, err := agents.Start(step, provider)
+	command, err := agents.Start(step, provider, c.agentServers()...)
 	if err != nil {
 		return command, task.Permanent(fmt.Errorf("step %q: %w", step.Name, err))
 	}
@@ -67,7 +67,7 @@ func (c *setting) runAgent(ctx context.Context, step taskfile.Step, call wire.Ex
 	if err != nil {
 		return wire.Exit{}, err
 	}
-	call.Script, call.Agent = command.Script, &wire.Agent{Home: command.Home}
+	call.Script, call.Agent = c.withEnvironmentKept(command.Script), &wire.Agent{Home: command.Home}
 	call.Env = append(call.Env, "SLUICE_PROMPT_FILE="+path.Join(wire.ContextDir, wire.PromptFile))
 	for _, name := range slices.Sorted(maps.Keys(command.Env)) {
 		call.Env = append(call.Env, name+"="+command.Env[name])

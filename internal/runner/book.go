@@ -50,6 +50,9 @@ type progress struct {
 	destroyed bool
 	// marks are the sensitive sources that the task has touched.
 	marks []string
+	// pins are the listings of tools that it has trusted, and modules those of its own tools.
+	pins    []task.Pin
+	modules []journal.Module
 	// informed says that the sandbox has the task's context.
 	informed bool
 	// commands counts every start of a step, with those that a resume has undone.
@@ -164,6 +167,14 @@ func (b *book) apply(r journal.Record) {
 		}
 	case journal.KindMark:
 		p.marks = append(p.marks, r.Marks...)
+	case journal.KindMCP:
+		if r.Pin != nil {
+			p.pins = append(p.pins, *r.Pin)
+		}
+	case journal.KindModule:
+		if r.Module != nil && r.Step == "" {
+			p.modules = append(p.modules, *r.Module)
+		}
 	case journal.KindContext:
 		p.informed = true
 	case journal.KindCommand:

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"io/fs"
-	"slices"
 	"strings"
 	"time"
 
@@ -121,13 +120,13 @@ func (c *setting) refresh(ctx context.Context, client oauth.Client, from config.
 
 // binding adds an operator's credential to the URLs that it is for.
 type binding struct {
-	urls       []policy.Pattern
+	settings   config.Credential
 	credential *gate.Credential
 }
 
 func (c *setting) binding(name string) binding {
 	settings, source := c.config.Credentials[name], c.source(name)
-	return binding{urls: settings.For, credential: &gate.Credential{
+	return binding{settings: settings, credential: &gate.Credential{
 		Name: name, Scope: source.Scope, Header: settings.Header, Query: settings.Query,
 		Value: func(ctx context.Context) (string, []string, error) {
 			grant, err := c.keeper.Grant(ctx, source)
@@ -141,7 +140,7 @@ func (c *setting) binding(name string) binding {
 }
 
 func (b binding) Claim(_ string, u policy.URL) gate.Claim {
-	if slices.ContainsFunc(b.urls, func(p policy.Pattern) bool { return p.Match(u) }) {
+	if b.settings.Binds(u) {
 		return gate.Claim{Credential: b.credential}
 	}
 	return gate.Claim{}

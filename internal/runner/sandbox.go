@@ -99,6 +99,7 @@ func (s *session) drain() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	resets, err := s.gate.Drain(ctx)
+	s.bench.Rest()
 	s.link, s.gate = nil, nil
 	s.resets += resets
 	return err

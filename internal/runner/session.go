@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/taskfile"
+	"github.com/sluice-run/sluice/internal/wasi"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/sandbox"
 )
@@ -33,6 +34,9 @@ type session struct {
 	resting atomic.Bool
 	// refusals counts those that the log has been told of.
 	refusals atomic.Int64
+	// bench runs the task's WebAssembly tools, and moduleCalls counts their calls.
+	bench       *wasi.Bench
+	moduleCalls atomic.Int64
 	// overAsked says that a request has asked when the task had no asks left.
 	overAsked atomic.Bool
 	// overSent says that one went past the limit on what the task may send.
@@ -58,7 +62,7 @@ type session struct {
 
 func newSession(r *Runner, t *store.Task) *session {
 	s := &session{runner: r, store: t, log: t.Log(), turn: make(chan struct{}, 1), printed: map[int]int64{}}
-	s.book = newBook(t)
+	s.book, s.bench = newBook(t), newBench()
 	s.leases = sync.OnceValues(func() (*lease.Keeper, error) { return lease.Open(t, s.book.record, issuers{}) })
 	return s
 }

@@ -99,6 +99,9 @@ func (s *session) runStep(ctx context.Context, turn task.Turn, stop <-chan struc
 	if err := errors.Join(c.markOwnRepository(), c.mint(ctx)); err != nil {
 		return err
 	}
+	if equipped, err := c.equip(ctx, turn.Step); !equipped {
+		return err
+	}
 	if err := s.restore(ctx); err != nil {
 		return err
 	}

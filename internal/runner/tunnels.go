@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-run/sluice/integrations/mcp"
 	"github.com/sluice-run/sluice/integrations/postgres"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/gate"
@@ -39,6 +40,9 @@ func (c *setting) keptFromTunnels(server policy.URL) string {
 		if host := gitHost(location); host != "" && (server.Host() == host || server.Host() == "ssh."+host) {
 			return "a tunnel to the repository's host could carry a push, and changes leave only by publishing"
 		}
+	}
+	if refusal := mcp.Kept(c.file.MCP, server.Host()); refusal != "" {
+		return refusal
 	}
 	var bases []string
 	for _, provider := range c.providers {
