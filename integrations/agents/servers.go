@@ -22,7 +22,7 @@ type Server struct {
 }
 
 // hostServer offers the host's tools. Every agent has it.
-var hostServer = Server{Name: "sluice", Command: []string{wire.CommandPath, "mcp"}}
+var hostServer = Server{Name: wire.ToolsServer, Command: []string{wire.CommandPath, "mcp"}}
 
 // patience is how many milliseconds a call may take: 24 days, the most that a timer
 // in JavaScript holds. A call may wait for a person, and a container's clock runs meanwhile.

@@ -15,7 +15,7 @@ import (
 // answerTime bounds dealing with one click, and replying to it.
 const answerTime = 3 * time.Minute
 
-// origin is the card that a click was on. The form that asks why carries it along.
+// origin is the card that a click was on. A form carries it along.
 type origin struct {
 	Channel string `json:"channel"`
 	Thread  string `json:"thread"`
@@ -50,12 +50,17 @@ func (a *app) interact(ctx context.Context, in slack.InteractionCallback) error 
 		attempt approval.Attempt
 	)
 	switch actions := in.ActionCallback.BlockActions; {
-	case in.Type == slack.InteractionTypeViewSubmission && in.View.CallbackID == formDeny:
+	case in.Type == slack.InteractionTypeViewSubmission && (in.View.CallbackID == formDeny || in.View.CallbackID == formAnswer):
 		if err := json.Unmarshal([]byte(in.View.PrivateMetadata), &from); err != nil {
 			return err
 		}
 		if in.View.State != nil {
 			attempt.Reason = strings.TrimSpace(in.View.State.Values[fieldReason][fieldReason].Value)
+		}
+		if in.View.CallbackID == formAnswer {
+			if attempt.Text, attempt.Reason = attempt.Reason, ""; attempt.Text == "" {
+				return a.reply(ctx, in.User.ID, from, "Nothing was changed: the answer is empty.")
+			}
 		}
 	case in.Type == slack.InteractionTypeBlockActions && len(actions) == 1:
 		from = origin{Channel: in.Container.ChannelID, Thread: in.Message.ThreadTimestamp}
@@ -64,7 +69,9 @@ func (a *app) interact(ctx context.Context, in slack.InteractionCallback) error 
 		case actionOnce, actionForTask:
 			attempt.Approve, attempt.ForTask = true, actions[0].ActionID == actionForTask
 		case actionDeny:
-			return a.askWhy(ctx, in, from)
+			return a.openForm(ctx, in, from, denyForm)
+		case actionAnswer:
+			return a.openForm(ctx, in, from, answerForm)
 		default:
 			return nil
 		}
@@ -74,19 +81,20 @@ func (a *app) interact(ctx context.Context, in slack.InteractionCallback) error 
 	return a.reply(ctx, in.User.ID, from, a.submit(ctx, in, from, attempt))
 }
 
-func (a *app) askWhy(ctx context.Context, in slack.InteractionCallback, from origin) error {
+func (a *app) openForm(ctx context.Context, in slack.InteractionCallback, from origin, form func(askID, state string) slack.ModalViewRequest) error {
 	state, err := json.Marshal(from)
 	if _, ok := task.TaskOfAsk(from.Ask); !ok || err != nil {
 		return a.reply(ctx, in.User.ID, from, a.submit(ctx, in, from, approval.Attempt{}))
 	}
+	view := form(from.Ask, string(state))
 	// The trigger lasts three seconds, so there is no second try.
-	err = a.call(ctx, "ask for a reason", func(s *session) error {
-		_, err := s.OpenViewContext(ctx, in.TriggerID, denyForm(from.Ask, string(state)))
+	err = a.call(ctx, "open a form", func(s *session) error {
+		_, err := s.OpenViewContext(ctx, in.TriggerID, view)
 		return err
 	})
 	if err != nil {
-		a.service.logger.Warn("Slack did not open the form for a denial", "approval", from.Ask, "error", err)
-		return a.reply(ctx, in.User.ID, from, "Nothing was changed: the form did not open. Please press Deny again.")
+		a.service.logger.Warn("Slack did not open a form", "approval", from.Ask, "error", err)
+		return a.reply(ctx, in.User.ID, from, "Nothing was changed: the form did not open. Please press "+view.Submit.Text+" again.")
 	}
 	return nil
 }

@@ -15,12 +15,14 @@ import (
 	"github.com/sluice-run/sluice/policy"
 )
 
-// The IDs of the buttons, and of the form that asks why.
+// The IDs of the buttons, and of the forms that ask why and for an answer.
 const (
 	actionOnce    = "approve"
 	actionForTask = "approve_for_task"
 	actionDeny    = "deny"
+	actionAnswer  = "answer"
 	formDeny      = "deny"
+	formAnswer    = "answer"
 	fieldReason   = "reason"
 )
 
@@ -166,8 +168,8 @@ func (c *channel) draw(card approval.Card, content []part, enclosed enclosure) (
 	if waits && unreadable {
 		status = append(status, plain("\nSlack did not take the attachment, so this cannot be approved here."))
 	}
-	m = message{text: fmt.Sprintf("Approval %s: %s", card.ID, card.Outcome), blocks: []slack.Block{
-		slack.NewHeaderBlock(caption("Approval "+card.ID), slack.HeaderBlockOptionBlockID(cardMark(card.ID)+string(enclosed))),
+	m = message{text: fmt.Sprintf("%s: %s", card.Title(), card.Outcome), blocks: []slack.Block{
+		slack.NewHeaderBlock(caption(card.Title()), slack.HeaderBlockOptionBlockID(cardMark(card.ID)+string(enclosed))),
 		slack.NewRichTextBlock("facts", elements...),
 		slack.NewRichTextBlock("status", paragraph(status...)),
 	}}
@@ -183,7 +185,15 @@ func buttons(card approval.Card, approvable bool) slack.Block {
 	}
 	var row []slack.BlockElement
 	if approvable {
-		row = append(row, button(actionOnce, "Approve once").WithStyle(slack.StylePrimary))
+		yes := button(actionOnce, "Approve once")
+		switch card.Kind {
+		case task.AskQuestion:
+			yes = button(actionAnswer, "Answer…")
+		case task.AskAccess:
+			yes = button(actionOnce, "Allow until the task ends")
+		default:
+		}
+		row = append(row, yes.WithStyle(slack.StylePrimary))
 	}
 	if approvable && card.Rule != "" {
 		row = append(row, button(actionForTask, "Approve for this task").WithConfirm(slack.NewConfirmationBlockObject(
@@ -233,6 +243,18 @@ func (c *channel) reminder(card approval.Card) message {
 // notice answers a person. The text may hold a name from the operator's file.
 func notice(text string) message {
 	return message{"Sluice has answered you", []slack.Block{slack.NewRichTextBlock("", paragraph(plain(brief(text, 2000))))}}
+}
+
+// answerForm keeps inside control's limit as denyForm does.
+func answerForm(askID, state string) slack.ModalViewRequest {
+	input := slack.NewPlainTextInputBlockElement(nil, fieldReason).WithMultiline(true).WithMaxLength(task.MaxAnswer / 4)
+	return slack.ModalViewRequest{
+		Type: slack.VTModal, CallbackID: formAnswer, PrivateMetadata: state,
+		Title: caption("Answer " + askID), Submit: caption("Answer"), Close: caption("Go back"),
+		Blocks: slack.Blocks{BlockSet: []slack.Block{
+			slack.NewInputBlock(fieldReason, caption("Your answer"), caption("The task is told this, and it stays on record. Put no secret in it."), input),
+		}},
+	}
 }
 
 // denyForm asks for a reason. Four bytes for each character keep it inside control's limit.

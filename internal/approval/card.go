@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,6 +64,21 @@ const (
 	LabelExpires = "expires"
 )
 
+// ownNotes are the kinds of ask whose notes hold nothing from the sandbox.
+var ownNotes = []task.AskKind{task.AskStart, task.AskAccess, task.AskQuestion}
+
+var cautions = map[task.AskKind]string{
+	task.AskAccess: "Approving lets any number of requests inside the rule go unseen, with any body. " +
+		"Other ask rules and every deny still hold. The reason is the task's own word, and nobody has checked it.",
+	task.AskQuestion: "The question is the task's own word, and nobody has checked it. " +
+		"An answer allows nothing. It stays on record and the task may repeat it, so put no secret in it.",
+}
+
+var bodyNames = map[task.AskKind]string{
+	task.AskStart: "task file", task.AskStep: "script", task.AskPublish: "diff", task.AskReport: "answer",
+	task.AskTool: "arguments", task.AskPin: "tools", task.AskAccess: "reason", task.AskQuestion: "question",
+}
+
 // Facts returns what every place shows beside the headers and the body.
 func (c Card) Facts() []Fact {
 	var facts []Fact
@@ -80,13 +96,15 @@ func (c Card) Facts() []Fact {
 	for _, need := range c.Needs {
 		needs = append(needs, need.String())
 	}
-	add(Fact{Label: LabelAction, Guest: c.Kind != task.AskStart && c.Kind != task.AskStep, Private: true}, c.Action)
+	add(Fact{Label: LabelAction, Guest: c.Kind != task.AskStart && c.Kind != task.AskStep && c.Kind != task.AskQuestion, Private: true}, c.Action)
 	add(Fact{Label: "task"}, fmt.Sprintf("%s (%s)", c.Name, c.Task))
 	add(Fact{Label: "repository", Private: true}, c.Repo)
 	add(Fact{Label: "requester"}, c.Requester)
 	add(Fact{Label: "step"}, c.Step)
 	add(Fact{Label: "why", Guest: c.Kind == task.AskPublish, Private: true}, c.Reason)
-	add(Fact{Label: "credential", Private: true}, cmp.Or(c.Credential, "none"))
+	if c.Kind != task.AskQuestion {
+		add(Fact{Label: "credential", Private: true}, cmp.Or(c.Credential, "none"))
+	}
 	var raises []string
 	for _, raise := range c.Raises {
 		if raise.To.Cost > 0 {
@@ -102,7 +120,8 @@ func (c Card) Facts() []Fact {
 	}
 	add(Fact{Label: "has read", Guest: true, Private: true}, c.Read...)
 	add(Fact{Label: LabelRule, Guest: true, Private: true}, c.Rule)
-	add(Fact{Label: "note", Guest: c.Kind != task.AskStart, Private: true}, c.Notes...)
+	add(Fact{Label: "note", Guest: !slices.Contains(ownNotes, c.Kind), Private: true}, c.Notes...)
+	add(Fact{Label: "take care"}, cautions[c.Kind])
 	add(Fact{Label: "approvers", Private: true}, needs...)
 	add(Fact{Label: LabelExpires}, c.Expires.UTC().Format(time.DateTime)+" UTC")
 	return facts
@@ -110,7 +129,7 @@ func (c Card) Facts() []Fact {
 
 // BodyName says what the card's Body is.
 func (c Card) BodyName() string {
-	return cmp.Or(map[task.AskKind]string{task.AskStart: "task file", task.AskStep: "script", task.AskPublish: "diff", task.AskReport: "answer", task.AskTool: "arguments", task.AskPin: "tools"}[c.Kind], "body")
+	return cmp.Or(bodyNames[c.Kind], "body")
 }
 
 // Status says in one line where the ask stands, and who decided it. Like a Fact's
@@ -120,6 +139,10 @@ func (c Card) Status() string {
 	case c.Decision != nil:
 		text := c.Decision.Text()
 		return inert.Line(strings.ToUpper(text[:1]) + text[1:])
+	case c.Outcome == Expired && c.Kind == task.AskQuestion:
+		return "Expired: nobody answered in time, and the task was told so"
+	case c.Outcome == Waiting && c.Kind == task.AskQuestion:
+		return "Waiting for an answer"
 	case c.Outcome == Expired:
 		return "Expired: nobody approved it in time, which counts as a no"
 	case c.Outcome == Withdrawn:

@@ -26,6 +26,12 @@ type Panel struct {
 func NewPanel(start task.Start, file *taskfile.File, cfg *config.Config, ask task.Ask) Panel {
 	p := Panel{people: cfg.People, requester: start.Account(), self: cfg.Self && !file.Approvals.NotSelf}
 	operator := cfg.Approvers.Within(policy.Approvers{By: []policy.Approver{{Kind: policy.GitHubPermission, Name: "write"}}})
+	if ask.Kind == task.AskQuestion {
+		// An answer allows nothing, so one approver's will do, the requester's too.
+		p.self = true
+		p.add("task", policy.Approvers{By: file.Approvals.Within(operator).By, Quorum: 1})
+		return p
+	}
 	askers := ask.Layers
 	if len(askers) == 0 {
 		askers = []string{"operator"}

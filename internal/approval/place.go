@@ -98,6 +98,8 @@ type Attempt struct {
 	Digest           string
 	Approve, ForTask bool
 	Reason           string
+	// Text answers a question.
+	Text string
 }
 
 // Reply is what came of an Attempt.

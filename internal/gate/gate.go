@@ -81,6 +81,11 @@ type Rules struct {
 	// Sent says why a request would repeat one from a sandbox that was lost, or
 	// returns "". It may be nil.
 	Sent func(action string) string
+	// Access returns the approval that granted one of a request's actions ahead of
+	// time, or "". It may be nil.
+	Access func(request string, action policy.Action) string
+	// Hint follows the reason in a refusal that is plain text.
+	Hint string
 }
 
 // maxServed is how many exchanges a gate works on at once. It leaves room for

@@ -45,8 +45,9 @@ func (x *exchange) underGrants(j judged) judged {
 	ask := j.question()
 	if j.grant = x.gate.options.Desk.Granted(ask); j.grant != "" {
 		j.verdict = policy.Verdict{Effect: policy.Allow, Reason: fmt.Sprintf(`This request is allowed under the rule "%s" of approval %s.`, ask.Rule, j.grant)}
+		return j
 	}
-	return j
+	return j.underAccess()
 }
 
 // needs lists what a task's scope has to allow for the request to go unasked.

@@ -1,6 +1,9 @@
 package gate
 
-import "github.com/sluice-run/sluice/policy"
+import (
+	"github.com/sluice-run/sluice/internal/wire"
+	"github.com/sluice-run/sluice/policy"
+)
 
 // Wording is a Protocol whose clients show an error only in the service's own form.
 type Wording interface {
@@ -19,6 +22,9 @@ func (x *exchange) worded(text string) (contentType, body string) {
 				}
 			}
 		}
+	}
+	if x.step != nil && x.request.Dialled != wire.ToolsHost {
+		text += x.step.rules.Load().Hint
 	}
 	return "text/plain; charset=utf-8", text
 }

@@ -25,6 +25,9 @@ type askEntry struct {
 	// forTask says that they approved its rule, and covered that they did so on another card.
 	forTask, covered bool
 	spent            bool
+	// answer is that to a question, and expired says that nobody decided in time.
+	answer  string
+	expired bool
 	// withdrawn says that its step has ended.
 	withdrawn bool
 }
@@ -68,19 +71,19 @@ func (b *book) applyToAsk(r journal.Record) {
 		e.spent, b.holding[r.Exchange] = true, &held{ask: e, sent: true}
 	case r.Kind != journal.KindDecision:
 	case r.Verdict != policy.Allow.String():
-		e.closed, e.refusal = true, r.Reason
+		e.closed, e.refusal, e.expired = true, r.Reason, r.Decision == nil
 	case r.Decision == nil:
 		e.closed, e.covered = true, true
 	default:
 		decision, _ := r.Decision.Unverified() // it was verified before it was written
-		e.closed, e.forTask = true, decision.ForTask
+		e.closed, e.forTask, e.answer = true, decision.ForTask && e.Rule != "", decision.Reason
 	}
 	b.wake()
 }
 
 func (b *book) withdrawRequests() {
 	for _, e := range b.asks {
-		e.withdrawn = e.withdrawn || e.Kind == task.AskTool || e.Kind == task.AskRequest
+		e.withdrawn = e.withdrawn || e.Kind.FromStep() && e.Kind != task.AskWatch
 	}
 	clear(b.holding)
 }

@@ -69,7 +69,6 @@ func (d desk) Ask(exchange uint64, ask task.Ask) (string, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	requests := 0
 	for _, e := range d.asks {
 		switch {
 		case e.Kind != task.AskRequest:
@@ -80,20 +79,8 @@ func (d desk) Ask(exchange uint64, ask task.Ask) (string, error) {
 		case e.Digest == ask.Digest && e.Reason == ask.Reason && e.answers(ask) && !e.withdrawn && !e.spent:
 			return e.ID, d.recordLocked(journal.Record{Kind: journal.KindAsk, Step: e.Step, Exchange: exchange, Approval: e.ID})
 		}
-		requests++
 	}
-	if requests >= d.session.file.Limits.Asks {
-		d.session.overAsked.Store(true)
-		return "", fmt.Errorf("it needs approval, and %w", d.session.over(limitAsks))
-	}
-	id, err := d.session.askLocked(exchange, ask)
-	if err == nil {
-		select {
-		case d.asked <- struct{}{}:
-		default:
-		}
-	}
-	return id, err
+	return d.session.holdLocked(exchange, ask)
 }
 
 func (d desk) Held(exchange uint64) (task.Ask, bool) {

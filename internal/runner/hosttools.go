@@ -35,7 +35,7 @@ func (c *setting) hostTools(step int) []hostTool {
 		return nil // other tasks get what setup leaves, so it must not depend on this one
 	}
 	return slices.Concat(
-		[]hostTool{c.scopeTool()},
+		c.askingTools(),
 	)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-run/sluice/internal/gate"
 	"github.com/sluice-run/sluice/internal/lease"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
 )
 
 // setting is a task under the operator's file as it is at one moment. Each
@@ -95,6 +96,8 @@ func (c *setting) rules(step int) *gate.Rules {
 		Flow:       flow{c},
 		Sent:       c.book.sentBy(c.file.Steps[step].Name),
 	}
+	rules.Hint = c.hint(step)
+	rules.Access = func(request string, action policy.Action) string { return c.book.access(rules.Policy, request, action) }
 	if c.scout.own != "" {
 		rules.Protocols = nil
 	}

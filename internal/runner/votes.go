@@ -65,6 +65,8 @@ func (r *Runner) RecordAttempt(id string, attempt approval.Attempt, refusal stri
 		verb := "deny"
 		if attempt.Approve {
 			verb = "approve"
+		} else if attempt.Text != "" {
+			verb = "answer"
 		}
 		return s.book.recordLocked(journal.Record{Kind: journal.KindAttempt, Action: verb + " in " + attempt.Place,
 			Approval: attempt.Ask, Account: attempt.Account, Reason: refusal})

@@ -46,6 +46,10 @@ type Ask struct {
 	// Rule is what approving for the task would allow until the task ends. It is
 	// empty if that is not offered.
 	Rule string `json:"rule,omitempty"`
+	// Grant is what approving an AskAccess allows.
+	Grant *Grant `json:"grant,omitempty"`
+	// Public says that a question may be shown in a public repository.
+	Public bool `json:"public,omitempty"`
 	// Opening says that the request opens a stream, whose content is not held.
 	Opening bool `json:"opening,omitempty"`
 	// Raises are the higher limits that approving also gives the task.
@@ -73,6 +77,8 @@ type Decision struct {
 	By      string    `json:"by"`
 	Reason  string    `json:"reason,omitempty"`
 	At      time.Time `json:"at"`
+	// Answered says that Reason is the answer to a question. Approve is set too.
+	Answered bool `json:"answered,omitempty"`
 	// Account is the one that answered. It is empty for the operator at the terminal.
 	Account Account `json:"account,omitempty"`
 	// Groups are the groups, teams and permissions that By had at that moment.
@@ -91,6 +97,9 @@ func (d Decision) Text() string {
 			text = "approved for the task by " + all
 		}
 	}
+	if d.Answered {
+		text = "answered by " + d.By
+	}
 	if d.Reason != "" {
 		text += ": " + d.Reason
 	}
@@ -102,7 +111,12 @@ func (d Decision) Answers(ask Ask) error {
 	if d.Ask != ask.ID || d.Digest != ask.Digest {
 		return fmt.Errorf("the decision was made for something other than approval %s", ask.ID)
 	}
-	if d.ForTask && (!d.Approve || ask.Rule == "") {
+	if question := ask.Kind == AskQuestion; d.Answered && !question {
+		return fmt.Errorf("approval %s is not a question; approve or deny it", ask.ID)
+	} else if question && d.Approve != d.Answered {
+		return fmt.Errorf("%s is a question, which takes words and no approval; use `answer %[1]s TEXT`", ask.ID)
+	}
+	if d.ForTask && (!d.Approve || ask.Rule == "" && ask.Grant == nil) {
 		return fmt.Errorf("approval %s cannot be given for the whole task; approve it once", ask.ID)
 	}
 	if !d.At.Before(ask.Expires) {

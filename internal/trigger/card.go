@@ -31,6 +31,7 @@ const (
 var subjects = map[task.AskKind]string{
 	task.AskStart: "start", task.AskStep: "run a step", task.AskRequest: "make a request", task.AskPublish: "publish its change",
 	task.AskReport: "post its answer", task.AskTool: "call a tool", task.AskWatch: "go on",
+	task.AskAccess: "be given access", task.AskQuestion: "be told how to go on",
 }
 
 // renderCard returns a card's comment, and those that go before it if one is too small.
@@ -46,10 +47,10 @@ func renderCard(card approval.Card, public bool) (text string, parts []string, e
 		decision.Reason, card.Decision = "", &decision
 		standing = card.Status()
 	}
-	head := fmt.Sprintf("### Approval `%s`: the task asks to %s\n\n%s.\n\n", card.ID, subject, prose(strings.TrimSuffix(standing, ".")))
+	head := fmt.Sprintf("### %s: the task asks to %s\n\n%s.\n\n", strings.Replace(card.Title(), card.ID, "`"+card.ID+"`", 1), subject, prose(strings.TrimSuffix(standing, ".")))
 	elsewhere := fmt.Sprintf("`sluice approvals %s` on Sluice's server shows the whole", card.ID)
 	sections := facts(card, public)
-	if public {
+	if public && !card.Public {
 		sections = append(sections, "This repository is public, so the action and its contents are not shown here. "+elsewhere+
 			", and so does its card in Slack, where that is set up. **Read it before you answer.**\n")
 		return head + strings.Join(sections, "\n") + answers(card, public), nil, nil
@@ -160,7 +161,15 @@ func answers(card approval.Card, public bool) string {
 	if card.Outcome != approval.Waiting {
 		return ""
 	}
-	text := fmt.Sprintf("\nAnswer in a new comment:\n\n- `/sluice approve %s` approves it once.\n", card.ID)
+	yes := "approve %s` approves it once"
+	switch card.Kind {
+	case task.AskQuestion:
+		yes = "answer %s TEXT` answers it"
+	case task.AskAccess:
+		yes = "approve %s` allows the rule until the task ends"
+	default:
+	}
+	text := fmt.Sprintf("\nAnswer in a new comment:\n\n- `/sluice "+yes+".\n", card.ID)
 	if card.Rule != "" {
 		text += fmt.Sprintf("- `/sluice approve %s for this task` also allows its rule until the task ends.\n", card.ID)
 	}

@@ -21,7 +21,8 @@ const usage = "- `/sluice TASK` and any further text starts a task here.\n" +
 	"- `/sluice` and what to change, on a pull request of Sluice's, starts a follow-up.\n" +
 	"- `/sluice ci` starts the CI that is held on a pull request of Sluice's.\n" +
 	"- `/sluice approve ID` approves once, and `/sluice approve ID for this task` until the task ends.\n" +
-	"- `/sluice deny ID` and a reason says no.\n"
+	"- `/sluice deny ID` and a reason says no.\n" +
+	"- `/sluice answer ID` and a text answers a question.\n"
 
 // clockSlack allows for whole seconds, on another clock.
 const clockSlack = 2 * time.Second
@@ -129,6 +130,10 @@ func (g *GitHub) approve(ctx context.Context, c Command) (string, error) {
 	if a.Approve = true; slices.Contains(forTask, strings.ToLower(strings.TrimSuffix(a.Reason, "."))) {
 		a.ForTask, a.Reason = true, ""
 	}
+	return g.submitIfShown(ctx, c, a)
+}
+
+func (g *GitHub) submitIfShown(ctx context.Context, c Command, a approval.Attempt) (string, error) {
 	objection, err := g.shown(ctx, c, &a)
 	if err != nil {
 		return "", err
@@ -186,9 +191,9 @@ func (g *GitHub) shown(ctx context.Context, c Command, a *approval.Attempt) (obj
 	case !sound:
 		g.Logger.Warn("a card was edited or deleted by someone else", "approval", card.ID)
 		_, err = p.Post(ctx, "", card, true)
-		return "Nothing was approved: that approval's comment was missing, or someone had edited it. Read the new one, and answer again.", err
+		return "Nothing was changed: that approval's comment was missing, or someone had edited it. Read the new one, and answer again.", err
 	case posted > c.ID:
-		return "Nothing was approved: this was written before that approval's comment. Read it, and answer again.", nil
+		return "Nothing was changed: this was written before that approval's comment. Read it, and answer again.", nil
 	}
 	return "", nil
 }

@@ -195,7 +195,7 @@ func (g *GitHub) commented(ctx context.Context, repo tracker.Repo, e tracker.Eve
 	word := strings.ToLower(c.Word)
 	handler, known := g.Commands[word]
 	switch {
-	case !watched && word != "approve" && word != "deny" && word != "cancel":
+	case !watched && word != "approve" && word != "deny" && word != "cancel" && (word != "answer" || !c.namesAsk()):
 		return out, nil
 	case post.Edited():
 		out.answer = "An edited comment changes nothing, since anyone with write permission can edit it. Write a new one."

@@ -71,7 +71,7 @@ func New(options Options) *GitHub {
 	g := &GitHub{Options: options, wake: make(chan struct{}, 1), relist: make(chan struct{}, 1),
 		hubs: map[string]*sharedHub{}, feeds: map[string]*feed{}, told: map[string]time.Time{}}
 	g.Launcher = &Launcher{control: g.Control, hub: tracker.New(g.Config, g.Env), path: g.Path, env: g.Env}
-	g.Commands = map[string]Handler{"approve": g.approve, "deny": g.deny, "cancel": g.cancel, "ci": g.ci, "help": g.help, "": g.help}
+	g.Commands = map[string]Handler{"approve": g.approve, "deny": g.deny, "answer": g.answer, "cancel": g.cancel, "ci": g.ci, "help": g.help, "": g.help}
 	g.Sources = []Source{commandSource, {Name: "labels", Read: tracker.Repo.Labellings}, g.approvalSource(), g.followUpSource()}
 	return g
 }

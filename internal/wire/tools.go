@@ -8,6 +8,8 @@ import "encoding/json"
 const (
 	ToolsHost = "sluice.internal"
 	ToolsPath = "/tools"
+	// ToolsServer is their name as an MCP server, and so in tool rules.
+	ToolsServer = "sluice"
 	// MaxArguments bounds a call's JSON. The guest keeps that much of a request, to
 	// bring it again after a pause.
 	MaxArguments = 1 << 20

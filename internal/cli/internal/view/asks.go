@@ -31,12 +31,15 @@ func (s *Screen) Approvals(asks []task.Ask, now time.Time) {
 
 // Waiting says that an ask waits, and how to answer it.
 func (s *Screen) Waiting(ask task.Ask) {
-	s.Printf("%s %s\n", s.Paint(Yellow, "Approval "+ask.ID+" is waiting:"), s.Paint(Bold, ask.Action))
+	s.Printf("%s %s\n", s.Paint(Yellow, ask.Title()+" is waiting:"), s.Paint(Bold, ask.Action))
 	s.Hints(append([]Hint{{"sluice approvals " + ask.ID, "read all of it"}}, Answers(ask)...)...)
 }
 
 // Answers returns the commands that decide an ask.
 func Answers(ask task.Ask) []Hint {
+	if ask.Kind == task.AskQuestion {
+		return []Hint{{"sluice answer " + ask.ID + " TEXT", "answer it"}, {"sluice deny " + ask.ID, "give no answer"}}
+	}
 	hints := []Hint{{"sluice approve " + ask.ID, "say yes"}}
 	if ask.Rule != "" {
 		hints = append(hints, Hint{"sluice approve " + ask.ID + " --for-task", "say yes to its rule, until the task ends"})
@@ -47,7 +50,7 @@ func Answers(ask task.Ask) []Hint {
 // Question writes all that an approval would cover (P5). Whatever it leaves out,
 // it says so.
 func (s *Screen) Question(q Question, now time.Time) {
-	s.Printf("%s %s\n", s.Paint(Yellow, "Approval "+q.ID+":"), s.Paint(Bold, q.Action))
+	s.Printf("%s %s\n", s.Paint(Yellow, q.Title()+":"), s.Paint(Bold, q.Action))
 	for _, fact := range q.Facts() {
 		switch value := strings.Join(fact.Lines, "\n"); fact.Label {
 		case approval.LabelAction:

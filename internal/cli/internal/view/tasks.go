@@ -204,7 +204,7 @@ func (s *Screen) history(entries []control.Entry, now time.Time) {
 		switch outcome {
 		case "pending":
 			took, style = now.Sub(e.Time), Cyan
-		case "done", "approved":
+		case "done", "approved", "answered":
 			style = Green
 		case "failed", "refused", "denied", "timed out":
 			style = Red
