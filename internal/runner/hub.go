@@ -48,7 +48,7 @@ func (h hub) Claim(method string, u policy.URL) gate.Claim {
 		if request.Refusal != "" {
 			return gate.Reading{Refusal: request.Refusal}
 		}
-		reading, err := h.read(request, h.bound(method, u))
+		reading, err := h.read(request, u, h.bound(method, u))
 		if err != nil {
 			return gate.Reading{Refusal: err.Error()}
 		}
@@ -65,7 +65,7 @@ func (h hub) bound(method string, u policy.URL) bool {
 	return slices.ContainsFunc(h.file.Credentials, func(name string) bool { return h.binding(name).Claim(method, u).Credential != nil })
 }
 
-func (h hub) read(request githubrules.Request, bound bool) (reading gate.Reading, err error) {
+func (h hub) read(request githubrules.Request, u policy.URL, bound bool) (reading gate.Reading, err error) {
 	uses := slices.Clone(request.Uses)
 	for i := range uses {
 		use := &uses[i]
@@ -73,7 +73,7 @@ func (h hub) read(request githubrules.Request, bound bool) (reading gate.Reading
 			use.Repo = h.own
 		}
 		if use.Node != "" {
-			if use.Repo, err = h.repoOfNode(use.Node); err != nil {
+			if use.Repo, err = h.placeNode(*use, u); err != nil {
 				return reading, err
 			}
 		}
@@ -94,17 +94,23 @@ func (h hub) read(request githubrules.Request, bound bool) (reading gate.Reading
 	if h.policy.Judge(reading.Actions...).Effect == policy.Deny {
 		return reading, nil
 	}
+	before := &foresight{hub: h, url: u}
 	if bound && h.own != "" {
-		if err := h.spareOwnFromBound(request, uses); err != nil {
+		if err := h.spareOwnFromBound(request, uses, before.visibility); err != nil {
 			return reading, err
+		}
+		if before.guessed {
+			reading.Confirm = func() error { return h.spareOwnFromBound(request, uses, h.namedVisibility) }
 		}
 	}
 	if len(request.Permissions) == 0 || !named || bound && !own || !h.hasTokens() {
 		return reading, nil
 	}
-	repo, asks, err := h.tokenRepo(request, uses)
+	repo, asks, err := h.tokenRepo(request, uses, before.visibility)
 	if repo != "" {
-		reading.Credential, reading.Asks = h.token(repo, request), asks
+		if reading.Credential, reading.Asks = h.token(repo, request), asks; before.guessed {
+			reading.Credential.Sign = h.signLate(request, uses)
+		}
 	}
 	return reading, err
 }
@@ -125,12 +131,12 @@ func (h hub) spareOwn(use githubrules.Use) error {
 
 // spareOwnFromBound is spareOwn for a request with a credential of the operator's, which
 // nothing confines to one repository. A former name of the task's own still leads to it.
-func (h hub) spareOwnFromBound(request githubrules.Request, uses []githubrules.Use) error {
+func (h hub) spareOwnFromBound(request githubrules.Request, uses []githubrules.Use, visibility sight) error {
 	for _, use := range uses {
 		switch {
 		case use.Operation == policy.GitHubRead, use.Repo == h.own:
 		case use.Repo != policy.GitHubUnknown:
-			if seen, err := h.visibility(use.Repo); err != nil || seen == moved {
+			if seen, err := visibility(use.Repo); err != nil || seen == moved {
 				return cmp.Or[error](err, gate.Refusal("that repository has moved; use its new name"))
 			}
 		case request.GraphQL && use.Operation == policy.GitHubUnknown:
@@ -142,7 +148,7 @@ func (h hub) spareOwnFromBound(request githubrules.Request, uses []githubrules.U
 
 // tokenRepo returns the one repository whose token a request takes, if any, and what
 // the operator must be asked before it is added.
-func (h hub) tokenRepo(request githubrules.Request, uses []githubrules.Use) (repo string, asks []gate.Leak, err error) {
+func (h hub) tokenRepo(request githubrules.Request, uses []githubrules.Use, visibility sight) (repo string, asks []gate.Leak, err error) {
 	var repos []string
 	personal, fallback := h.config.GitHub.App == 0, ""
 	ask := func(format string, args ...any) {
@@ -167,7 +173,7 @@ func (h hub) tokenRepo(request githubrules.Request, uses []githubrules.Use) (rep
 				repos = append(repos, fallback)
 			}
 		default:
-			seen, err := h.visibility(use.Repo)
+			seen, err := visibility(use.Repo)
 			if err != nil {
 				return "", nil, err
 			}
@@ -181,7 +187,11 @@ func (h hub) tokenRepo(request githubrules.Request, uses []githubrules.Use) (rep
 				continue
 			}
 			if repos = append(repos, use.Repo); !h.config.GitHub.Access.Grants(h.own, use.Repo, !reads) {
-				ask("It takes a token that can %s %s, which github.access in sluice.yml does not give this task.", map[bool]string{true: "read", false: "write to"}[reads], use.Repo)
+				takes := "It takes"
+				if reads && seen == unseen {
+					takes = "Unless that repository is public, it takes"
+				}
+				ask("%s a token that can %s %s, which github.access in sluice.yml does not give this task.", takes, map[bool]string{true: "read", false: "write to"}[reads], use.Repo)
 			}
 		}
 	}

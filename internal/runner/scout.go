@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/sluice-run/sluice/integrations/github"
+	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/policy"
 )
 
@@ -52,12 +54,20 @@ func (c *setting) newScout() *scout {
 	return s
 }
 
-// lookUp calls ask at most once for a key, with the token of the task's own
-// repository, which also sees every public one, or else with none.
-func (s *scout) lookUp(key string, permissions []string, ask func(context.Context, *github.Client, string) (string, error)) (string, error) {
+// lookup is a question for GitHub.
+type lookup struct {
+	// about says what is looked up, and named what the guest chose of that.
+	about, named string
+	permissions  []string
+}
+
+// lookUp calls ask at most once for a question, with the token of the task's own
+// repository, which also sees every public one, or else with none. Like a request, it
+// is written down first, and counts against limits.sent.
+func (s *scout) lookUp(q lookup, ask func(context.Context, *github.Client, string) (string, error)) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if answer, ok := s.answers[key]; ok {
+	if answer, ok := s.answers[q.about]; ok {
 		return answer, nil
 	}
 	if halt := s.runner.home.Halted(); halt != nil {
@@ -66,6 +76,15 @@ func (s *scout) lookUp(key string, permissions []string, ask func(context.Contex
 	if s.lookups++; s.lookups > maxLookups {
 		return "", fmt.Errorf("the step has named more than %d things on GitHub; split it", maxLookups)
 	}
+	sent := int64(len(q.named))
+	if sent > 0 {
+		if err := (flow{s.setting}).Send(sent); err != nil {
+			return "", err
+		}
+	}
+	if err := s.book.record(journal.Record{Kind: journal.KindLookup, Action: "look up " + q.about + " on GitHub", Sent: sent}); err != nil {
+		return "", err
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTime)
 	defer cancel()
 	forge, token := s.forgeOf(s.own), ""
@@ -73,7 +92,7 @@ func (s *scout) lookUp(key string, permissions []string, ask func(context.Contex
 	switch {
 	case err != nil, !s.hasTokens():
 	case s.own != "":
-		token, err = s.keeper.Secret(ctx, forge.scoped("github", permissions))
+		token, err = s.keeper.Secret(ctx, forge.scoped("github", q.permissions))
 	case s.config.GitHub.App == 0:
 		token, err = forge.personalToken(ctx)
 	}
@@ -82,14 +101,20 @@ func (s *scout) lookUp(key string, permissions []string, ask func(context.Contex
 		answer, err = ask(ctx, client, token)
 	}
 	if err != nil {
-		return "", fmt.Errorf("look up %s on GitHub: %w", key, err)
+		return "", fmt.Errorf("look up %s on GitHub: %w", q.about, err)
 	}
-	s.answers[key] = answer
+	s.answers[q.about] = answer
 	return answer, nil
 }
 
-func (s *scout) visibility(repo string) (string, error) {
-	return s.lookUp("the repository "+repo, []string{"contents:read"}, func(ctx context.Context, client *github.Client, token string) (string, error) {
+// visibility is for a repository that the guest did not choose.
+func (s *scout) visibility(repo string) (string, error) { return s.visibilityOf(repo, "") }
+
+// namedVisibility is for one that it did. See hub.mayName.
+func (s *scout) namedVisibility(repo string) (string, error) { return s.visibilityOf(repo, repo) }
+
+func (s *scout) visibilityOf(repo, named string) (string, error) {
+	return s.lookUp(lookup{"the repository " + repo, named, []string{"contents:read"}}, func(ctx context.Context, client *github.Client, token string) (string, error) {
 		var got struct{ Private *bool }
 		_, err := client.Do(ctx, token, github.Call{Method: http.MethodGet, Path: "repos/" + repo, Into: &got})
 		switch status := github.Status(err); {
@@ -114,13 +139,15 @@ const nodeQuery = `query($id: ID!) { node(id: $id) {
 	... on Repository { nameWithOwner }
 	... on RepositoryNode { repository { nameWithOwner } } } }`
 
+var readsNodes = []string{"contents:read", "issues:read", "pull_requests:read"}
+
 // repoOfNode returns the repository that a GraphQL ID belongs to, if the task's own
-// token can see it.
+// token can see it. It sends the ID to GitHub.
 func (s *scout) repoOfNode(id string) (string, error) {
 	if !nodeID.MatchString(id) || !s.hasTokens() {
 		return policy.GitHubUnknown, nil
 	}
-	return s.lookUp("the node "+id, []string{"contents:read", "issues:read", "pull_requests:read"}, func(ctx context.Context, client *github.Client, token string) (string, error) {
+	return s.lookUp(lookup{"the node " + id, id, readsNodes}, func(ctx context.Context, client *github.Client, token string) (string, error) {
 		if token == "" {
 			return policy.GitHubUnknown, nil
 		}
@@ -139,4 +166,40 @@ func (s *scout) repoOfNode(id string) (string, error) {
 		}
 		return policy.GitHubUnknown, err
 	})
+}
+
+const ownNodesQuery = `query($owner: String!, $name: String!) { repository(owner: $owner, name: $name) { id
+	issues(first: 100, orderBy: {field: UPDATED_AT, direction: DESC}) { nodes { id } }
+	pullRequests(first: 100, orderBy: {field: UPDATED_AT, direction: DESC}) { nodes { id } } } }`
+
+// repoOfOwnNode is repoOfNode for an ID that must not leave the host. It knows only
+// the task's own repository, and the issues and pull requests that were last updated there.
+func (s *scout) repoOfOwnNode(id string) (string, error) {
+	if s.own == "" || !s.hasTokens() {
+		return policy.GitHubUnknown, nil
+	}
+	ids, err := s.lookUp(lookup{"the IDs in " + s.own, "", readsNodes}, func(ctx context.Context, client *github.Client, token string) (string, error) {
+		type node struct{ ID string }
+		var got struct {
+			Data struct {
+				Repository struct {
+					ID                   string
+					Issues, PullRequests struct{ Nodes []node }
+				}
+			}
+		}
+		owner, name, _ := strings.Cut(s.own, "/")
+		body := map[string]any{"query": ownNodesQuery, "variables": map[string]string{"owner": owner, "name": name}}
+		_, err := client.Do(ctx, token, github.Call{Method: http.MethodPost, Path: s.site().GraphQL(), Body: body, Into: &got})
+		repo := got.Data.Repository
+		ids := []string{repo.ID}
+		for _, n := range slices.Concat(repo.Issues.Nodes, repo.PullRequests.Nodes) {
+			ids = append(ids, n.ID)
+		}
+		return strings.Join(ids, " "), err
+	})
+	if slices.Contains(strings.Fields(ids), id) {
+		return s.own, nil
+	}
+	return policy.GitHubUnknown, err
 }

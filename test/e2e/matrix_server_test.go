@@ -50,13 +50,17 @@ const (
 	withClients = "image: clients\nlimits: {cpus: 1, memory: 768MiB, disk: 1GiB, sent: 3GiB}\n"
 )
 
-// newMatrix uses the driver in SLUICE_TEST_CLIENTS_DRIVER, unless an option names one.
+// clientsDriver chooses the driver in SLUICE_TEST_CLIENTS_DRIVER, if that is set.
+func clientsDriver(s *shell) {
+	if name := os.Getenv("SLUICE_TEST_CLIENTS_DRIVER"); name != "" {
+		s.driver = driver(name)
+	}
+}
+
+// newMatrix uses clientsDriver, unless an option names another.
 func newMatrix(t *testing.T, more string, options ...option) matrix {
 	t.Helper()
-	if name := os.Getenv("SLUICE_TEST_CLIENTS_DRIVER"); name != "" {
-		options = append([]option{under(driver(name))}, options...)
-	}
-	m := matrix{newShell(t, options...), http.NewServeMux()}
+	m := matrix{newShell(t, append([]option{clientsDriver}, options...)...), http.NewServeMux()}
 	secure := &tls.Config{Certificates: m.service.secure.TLS.Certificates, MinVersion: tls.VersionTLS12}
 	web := httptest.NewUnstartedServer(m.mux)
 	web.TLS = secure.Clone()

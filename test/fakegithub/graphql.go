@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -55,6 +56,7 @@ func (s *Server) serveGraphQL(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.mu.Lock()
+	s.queries = append(s.queries, fmt.Sprint(request.Query, request.Variables))
 	got := problem(http.StatusUnauthorized, "Bad credentials")
 	if s.live(credential(r)) != nil {
 		run := execution{server: s, types: types, variables: request.Variables}
@@ -66,6 +68,13 @@ func (s *Server) serveGraphQL(w http.ResponseWriter, r *http.Request) {
 	}
 	s.mu.Unlock()
 	got.send(w)
+}
+
+// Queries returns each valid GraphQL query so far, followed by its variables.
+func (s *Server) Queries() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.queries)
 }
 
 type execution struct {
@@ -149,16 +158,17 @@ func (s *Server) graph(token string) object {
 
 func (s *Server) connection(nodes []object) resolver {
 	return func(args map[string]any) any {
-		first, fromStart := args["first"].(int64)
-		last, _ := args["last"].(int64)
+		// A number is of one type in the query, and of another in a variable.
+		first, notFirst := strconv.Atoi(fmt.Sprint(args["first"]))
+		last, _ := strconv.Atoi(fmt.Sprint(args["last"]))
 		if max(first, last) < 1 || max(first, last) > 100 {
 			s.t.Errorf("fakegithub: a connection needs first or last, from 1 to 100")
 		}
-		part := nodes[len(nodes)-min(int(last), len(nodes)):]
-		if fromStart {
-			part = nodes[:min(int(first), len(nodes))]
+		part := nodes[len(nodes)-min(last, len(nodes)):]
+		if notFirst == nil {
+			part = nodes[:min(first, len(nodes))]
 		}
-		return object{"totalCount": len(nodes), "nodes": part}
+		return object{"totalCount": len(nodes), "nodes": part, "pageInfo": object{"hasNextPage": len(part) < len(nodes), "endCursor": nil}}
 	}
 }
 

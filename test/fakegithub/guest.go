@@ -45,7 +45,7 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// graphFor is graph, with issues as nodes and the mutation that comments on one.
+// graphFor is graph, with what gh reads of a repository, issues as nodes, and the mutation that comments on one.
 func (s *Server) graphFor(r *http.Request) object {
 	token := credential(r)
 	root := s.graph(token)
@@ -60,7 +60,18 @@ func (s *Server) graphFor(r *http.Request) object {
 		return nil, nil
 	}
 	node, _ := root["node"].(resolver)
+	issues, _ := root["repository"].(resolver)
 	maps.Copy(root, object{
+		"repository": resolver(func(args map[string]any) any {
+			repo := s.repo(fmt.Sprint(args["owner"], "/", args["name"]))
+			if s.access(token, repo, "metadata", "read") != http.StatusOK {
+				return nil
+			}
+			o := s.repoNode(repo, token)
+			more, _ := issues(args).(object)
+			maps.Copy(o, more)
+			return o
+		}),
 		"node": resolver(func(args map[string]any) any {
 			if repo, i := find(args["id"]); i != nil {
 				return s.issueNode(repo, i)

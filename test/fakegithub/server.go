@@ -84,6 +84,7 @@ type Server struct {
 	installations []string               // their owners; an ID is the index plus one
 	tokens        []*Token
 	requests      []Request
+	queries       []string
 	faults        map[Route][]fault
 	// reset is when an exhausted quota comes back.
 	reset     time.Time
