@@ -79,6 +79,8 @@ func (s *shell) startGitea() *realGitea {
 	var user *syscall.Credential
 	if os.Getuid() == 0 {
 		user = &syscall.Credential{Uid: 65534, Gid: 65534}
+		mustBeOpenToAll(t, program)
+		mustBeOpenToAll(t, filepath.Dir(dir))
 		must(t, os.Chown(dir, 65534, 65534))
 		must(t, os.Chown(settings, 65534, 65534))
 	}
@@ -94,9 +96,37 @@ func (s *shell) startGitea() *realGitea {
 	token, _ := gitea("admin", "user", "generate-access-token", "--username", "ada", "--raw", "--scopes", "write:repository,write:issue,write:user").exits(0)
 	g.token = strings.TrimSpace(token)
 	server := gitea("web")
-	t.Cleanup(func() { _, _ = syscall.Kill(-server.cmd.Process.Pid, syscall.SIGKILL), server.cmd.Wait() })
-	eventually(t, "Gitea", func() bool { status, _ := g.call(http.MethodGet, "version", ""); return status == http.StatusOK })
+	ended := make(chan struct{})
+	go func() { _ = server.cmd.Wait(); close(ended) }() // its state is reported below
+	t.Cleanup(func() { _ = syscall.Kill(-server.cmd.Process.Pid, syscall.SIGKILL); <-ended })
+	status, reply := 0, ""
+	poll(func() bool {
+		select {
+		case <-ended:
+			t.Fatalf("Gitea ended before it answered: %s\n%s\n%s", server.cmd.ProcessState, &server.stdout, &server.stderr)
+		default:
+		}
+		status, reply = g.call(http.MethodGet, "version", "")
+		return status != http.StatusBadGateway
+	})
+	if status != http.StatusOK {
+		t.Fatalf("asked for its version, Gitea at %s gave status %d: %s\n%s\n%s", back, status, reply, &server.stdout, &server.stderr)
+	}
 	return g
+}
+
+// mustBeOpenToAll fails unless any user can reach a path.
+func mustBeOpenToAll(t *testing.T, path string) {
+	t.Helper()
+	path, err := filepath.EvalSymlinks(path)
+	must(t, err)
+	for part := path; part != filepath.Dir(part); part = filepath.Dir(part) {
+		info, err := os.Stat(part)
+		must(t, err)
+		if info.Mode()&0o001 == 0 {
+			t.Fatalf("Gitea runs as nobody, who cannot reach %s: %s has mode %04o; run chmod o+x on it", path, part, info.Mode().Perm())
+		}
+	}
 }
 
 func (g *realGitea) call(method, path, body string) (status int, reply string) {

@@ -49,10 +49,11 @@ func (s *shell) tasks() []task.State { return decode[[]task.State](s.t, s.out("l
 var nextPort atomic.Int32
 
 // freeAddress is for a program that cannot be asked which port it took. Nothing else
-// here is given that port before the program listens.
+// here is given that port before the program listens, nor the next one, which Vault
+// takes for its cluster.
 func freeAddress(t *testing.T) string {
 	for range 1000 {
-		address := fmt.Sprint("127.0.0.1:", 20000+(os.Getpid()*100+int(nextPort.Add(1)))%10000)
+		address := fmt.Sprint("127.0.0.1:", 20000+(os.Getpid()*100+int(nextPort.Add(2)))%10000)
 		if socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
 			must(t, socket.Close())
 			return address
