@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -34,7 +35,7 @@ func trace(format string, args ...any) {
 }
 
 func (traced) Client() client.Client     { return nil }
-func (traced) UI(string) (string, error) { return "http://127.0.0.1:1/ticket", nil }
+func (traced) UI() (http.Handler, error) { return http.NotFoundHandler(), nil }
 func (traced) Close() error              { trace("temporal closed"); return nil }
 func (traced) Start() error              { trace("worker started"); return nil }
 func (traced) Reload() error             { trace("worker reloaded"); return nil }

@@ -19,10 +19,11 @@ import (
 func (a *app) uiCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "ui [ID]",
-		Short: "Open the workflow history in a browser",
-		Long: `Print a link to the read-only Temporal UI, at a task or at the list, and open a
-browser if there is a display. The link is a secret that works once, within five
-minutes. With a background server, this runs until Ctrl-C to keep that up.`,
+		Short: "Open the task pages in a browser",
+		Long: `Print a link to a task's page or to the list of tasks, and open a browser if there
+is a display. The pages are read-only, and lead to each task's history in the
+Temporal UI. The link is a secret that works once, within five minutes.
+With a background server, this runs until Ctrl-C to keep that up.`,
 		Example: `  sluice ui
   sluice ui k3vq7xw2ma`,
 		Args:              takes("[ID]"),

@@ -9,10 +9,8 @@
 //	ca.pem          the authority that signed both certificates
 //	client.pem      a client's certificate, with client-key.pem
 //	server.pem      the listeners' certificate, with server-key.pem
-//	ui-token        the secret behind the UI's cookie
 //
-// Every listener is on 127.0.0.1. Temporal's own demand the client
-// certificate, and the UI demands a cookie that only [Server.UI] can lead to.
+// Every listener is on 127.0.0.1, and demands the client certificate.
 package embedded
 
 import (
@@ -28,6 +26,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	sdklog "go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
 )
 
 // Namespace is the Temporal namespace that holds every task.
@@ -60,8 +59,9 @@ type Server struct {
 	cluster  *cluster
 	client   client.Client
 
-	mu     sync.Mutex
-	ui     *uiServer
+	mu sync.Mutex
+	// ui is the connection through which the UI reads.
+	ui     *grpc.ClientConn
 	closed bool
 }
 
@@ -146,7 +146,7 @@ func (s *Server) Close() error {
 
 	var errs []error
 	if s.ui != nil {
-		errs = append(errs, s.ui.close())
+		errs = append(errs, s.ui.Close())
 	}
 	if s.client != nil {
 		s.client.Close()

@@ -134,8 +134,7 @@ func TestDatabaseIsDurable(t *testing.T) {
 func TestStateIsPrivate(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Chmod(dir, 0o755))
-	_, err := startServer(t, dir).UI("")
-	must(t, err)
+	startServer(t, dir)
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
@@ -232,7 +231,7 @@ func TestCloseCutsLongPollsAndSilentPeers(t *testing.T) {
 	if err := <-ended; err == nil || ctx.Err() != nil {
 		t.Errorf("Close waited for its peers: the poll ended with %v, the test's context with %v", err, ctx.Err())
 	}
-	if _, err := s.UI(""); err == nil {
+	if _, err := s.UI(); err == nil {
 		t.Error("a closed server started its UI")
 	}
 }

@@ -3,11 +3,8 @@ package embedded
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/labstack/echo/v4"
 	uiapi "github.com/temporalio/ui-server/v2/server/api"
@@ -23,8 +20,6 @@ import (
 )
 
 const (
-	// maxUIRequestBytes is the most that Temporal accepts in one call.
-	maxUIRequestBytes = 4 << 20
 	// maxUIReplyBytes is above Temporal's limit for a whole history.
 	maxUIReplyBytes = 64 << 20
 
@@ -33,77 +28,26 @@ const (
 	contentPolicy = "default-src 'self' 'unsafe-inline' data: blob:; form-action 'self'; frame-ancestors 'self'"
 )
 
-// UI returns a URL that signs a browser in to the read-only Temporal UI and
-// lands on path, such as "/namespaces/sluice/workflows/ID". The path must be
-// URL-escaped, and the empty one is the list of workflows. The URL is a secret
-// that works once, within five minutes. The first call opens the listener.
-func (s *Server) UI(path string) (url string, err error) {
-	landing, err := landingPath(path)
-	if err != nil {
-		return "", err
-	}
+// UI returns the routes of the read-only Temporal UI. They do not check who asks, so
+// the caller must. They work until the server is closed.
+func (s *Server) UI() (http.Handler, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return "", errors.New("start the Temporal UI: the server has stopped")
+		return nil, errors.New("the server has stopped")
 	}
 	if s.ui == nil {
-		if s.ui, err = s.startUI(); err != nil {
-			return "", fmt.Errorf("start the Temporal UI: %w", err)
+		frontend, err := grpc.NewClient("passthrough:///"+s.cluster.address(),
+			grpc.WithTransportCredentials(credentials.NewTLS(s.keys.clientConfig())),
+			grpc.WithUnaryInterceptor(refuseWrites),
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxUIReplyBytes)),
+		)
+		if err != nil {
+			return nil, err
 		}
+		s.ui = frontend
 	}
-	return s.ui.guard.invite(landing), nil
-}
-
-// uiServer serves the UI's routes behind a guard. The UI's own server is not
-// used, because it cannot be made to listen behind one.
-type uiServer struct {
-	guard    *guard
-	http     *http.Server
-	listener *listener
-	frontend *grpc.ClientConn
-}
-
-func (s *Server) startUI() (*uiServer, error) {
-	token, err := openToken(s.dir)
-	if err != nil {
-		return nil, err
-	}
-	frontend, err := grpc.NewClient("passthrough:///"+s.cluster.address(),
-		grpc.WithTransportCredentials(credentials.NewTLS(s.keys.clientConfig())),
-		grpc.WithUnaryInterceptor(refuseWrites),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxUIReplyBytes)),
-	)
-	if err != nil {
-		return nil, err
-	}
-	routes, err := uiRoutes(frontend)
-	if err != nil {
-		return nil, errors.Join(err, frontend.Close())
-	}
-	l, err := listen(context.Background())
-	if err != nil {
-		return nil, errors.Join(err, frontend.Close())
-	}
-	u := &uiServer{guard: newGuard(l.Addr().String(), token, routes), listener: l, frontend: frontend}
-	u.http = &http.Server{
-		Handler:                      http.MaxBytesHandler(u.guard, maxUIRequestBytes),
-		DisableGeneralOptionsHandler: true,
-		ReadHeaderTimeout:            10 * time.Second,
-		IdleTimeout:                  time.Minute,
-		ErrorLog:                     slog.NewLogLogger(s.logger.Handler(), slog.LevelError),
-	}
-	go func() {
-		if err := u.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			s.logger.Error("the Temporal UI stopped", "error", err)
-		}
-	}()
-	return u, nil
-}
-
-func (u *uiServer) close() error {
-	// The HTTP server does not know the listener until its goroutine has run.
-	return errors.Join(u.http.Close(), u.listener.Close(), u.frontend.Close())
+	return uiRoutes(s.ui)
 }
 
 // refuseWrites lets through only the calls that Temporal itself classes as
@@ -115,7 +59,8 @@ func refuseWrites(ctx context.Context, method string, req, reply any, conn *grpc
 	return invoke(ctx, method, req, reply, conn, opts...)
 }
 
-// uiRoutes returns the UI's pages and API, with no check of who asks.
+// uiRoutes returns the UI's pages and API. The UI's own server is not used, because
+// it cannot be made to listen behind a guard.
 func uiRoutes(frontend *grpc.ClientConn) (http.Handler, error) {
 	cfg, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{
 		DefaultNamespace:    Namespace,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
 	"strconv"
@@ -29,8 +30,8 @@ const (
 // Temporal is a running Temporal server.
 type Temporal interface {
 	Client() client.Client
-	// UI returns a URL that signs a browser in, and lands on path.
-	UI(path string) (string, error)
+	// UI returns the routes of its read-only UI, which check nobody, or nil if it has none here.
+	UI() (http.Handler, error)
 	Close() error
 }
 
@@ -88,6 +89,13 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, temporal.Close()) }()
 
+	// Before the worker, so that a server which refuses its pages has run no task.
+	pages, err := startPages(ctx, opts, temporal)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, pages.Close()) }()
+
 	worker, err := opts.Backend.NewWorker(opts.Home.Path(), opts.Config, opts.Env, temporal.Client(), opts.Logger)
 	if err == nil {
 		err = worker.Start()
@@ -99,16 +107,11 @@ func Serve(ctx context.Context, opts Options) (err error) {
 
 	asked, stop := context.WithCancel(ctx)
 	defer stop()
-	reload := reloader(asked, worker, hangUps, opts.Logger)
+	reload := reloader(asked, withPages{worker, pages, opts.Config}, hangUps, opts.Logger)
 	info := api.Info{PID: os.Getpid(), Build: build(), Background: opts.Background, Home: opts.Home.Path()}
 	server, err := api.Serve(ctx, api.Options{
 		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Stop: stop, Reload: reload, Logger: opts.Logger,
-		UI: func(id string) (string, error) {
-			if id == "" {
-				return temporal.UI("")
-			}
-			return temporal.UI("/namespaces/" + opts.Backend.Namespace + "/workflows/" + id)
-		},
+		UI: func(id string) (string, error) { return pages.Link(ctx, id) },
 	})
 	if err != nil {
 		return err
