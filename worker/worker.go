@@ -90,6 +90,7 @@ func New(options Options) (*Worker, error) {
 	w.courier = courier.New(home, options.Temporal, w.logger)
 	w.monitor = monitor.New(home, options.Temporal, w.logger)
 	w.runner.Observe = w.monitor.Observe
+	w.runner.Witness = w.witness
 	settings := temporalworker.Options{
 		Interceptors:      []interceptor.WorkerInterceptor{w.courier.Interceptor(), w.monitor.Interceptor()},
 		Identity:          self.Identity,
@@ -145,6 +146,7 @@ func (w *Worker) Start() (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	w.stopJanitor = cancel
 	w.sweeping.Go(func() { w.janitor.Run(ctx) })
+	w.sweeping.Go(func() { w.keepEvidence(ctx) })
 	return nil
 }
 

@@ -40,6 +40,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /v1/approvals/{id}/body", blob(c.Body))
 	mux.Handle("POST /v1/approvals/{id}/decision", reply(s.decide))
 	s.scheduleRoutes(mux)
+	s.evidenceRoutes(mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		writeError(w, control.Errorf(control.NotFound, "the server does not know this request; if it is an older Sluice, restart it"))
 	})

@@ -163,32 +163,3 @@ func (a *app) diff(ctx context.Context, s *session, id string) error {
 	}
 	return printJSON(a, out)
 }
-
-func (a *app) auditCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "audit",
-		Short:   "Check a task's record",
-		Example: `  sluice audit verify k3vq7xw2ma`,
-		Args:    takes(),
-		RunE: func(*cobra.Command, []string) error {
-			return control.Errorf(control.Invalid, "missing a command; try `sluice audit verify ID`")
-		},
-	}
-	cmd.AddCommand(a.onTask(&cobra.Command{
-		Use:   "verify ID",
-		Short: "Check that a task's journal is as it was written",
-		Long: `Check the hash chain of a task's journal, and that it passes through every head
-in the workflow history. The exit code is 1 if it does not.`,
-		Example: `  sluice audit verify k3vq7xw2ma`,
-	}, func(ctx context.Context, s *session, id string) error {
-		v, err := again(ctx, s, func() (control.Verification, error) { return s.Verify(ctx, id) })
-		if err == nil {
-			err = emit(a, v, func() { a.stdout.Verification(v) })
-		}
-		if err == nil && !v.OK {
-			return exitFailed
-		}
-		return err
-	}))
-	return cmd
-}

@@ -119,7 +119,7 @@ Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or a bad file, 3 denied.`
 	group(groupMachine, "This machine:",
 		a.setupCommand(),
 		a.githubCommand(),
-		a.doctorCommand(), a.leasesCommand(), a.haltCommand(),
+		a.doctorCommand(), a.leasesCommand(), a.haltCommand(), a.keysCommand(),
 		a.pruneCommand(),
 		a.serveCommand(),
 		a.tokensCommand(),

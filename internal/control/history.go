@@ -13,6 +13,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/sluice-run/sluice/internal/evidence"
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/task"
 )
@@ -52,6 +53,14 @@ type Verification struct {
 	Heads      int    `json:"heads"`
 	Vouched    int64  `json:"vouched"`
 	JournalDir string `json:"journal_dir"`
+	// Key signed the bundle, which is in the ledger's Entry. A task that is running has neither.
+	Key   string `json:"key,omitempty"`
+	Entry int64  `json:"entry,omitempty"`
+	// Fault is the kind of Error in a bundle's record, and Record the first that is wrong.
+	Fault  evidence.FaultKind `json:"fault,omitempty"`
+	Record int64              `json:"record,omitempty"`
+	// Torn is what crashes have left, which is no fault.
+	Torn []journal.Tear `json:"torn,omitempty"`
 }
 
 // History returns a task's story, as Temporal recorded it.
@@ -63,9 +72,12 @@ func (c *Control) History(ctx context.Context, id string) (Story, error) {
 	return Story{State: state, History: past.entries, JournalDir: dir}, nil
 }
 
-// Verify checks a task's journal against every head in its workflow history. A
-// journal that fails the check is an outcome, not an error.
+// Verify checks a task's journal against its bundle or, until it has one, against every
+// head in its workflow history. A journal that fails the check is an outcome, not an error.
 func (c *Control) Verify(ctx context.Context, id string) (Verification, error) {
+	if v, err := VerifyBundle(ctx, c.home, id); !errors.Is(err, evidence.ErrNoBundle) {
+		return v, err
+	}
 	dir, _, past, err := c.recall(ctx, id)
 	if err != nil {
 		return Verification{}, err
@@ -84,6 +96,8 @@ func (c *Control) Verify(ctx context.Context, id string) (Verification, error) {
 		return Verification{}, err
 	default:
 		v.OK = true
+		v.Torn, err = journal.Lines(dir, func([]byte) bool { return true })
+		return v, err
 	}
 	return v, nil
 }

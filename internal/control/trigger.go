@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/evidence"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/taskfile"
@@ -69,8 +70,12 @@ func (c *Control) StartTriggered(ctx context.Context, t Triggered) (state task.S
 	if err != nil {
 		return state, err
 	}
-	// A task that has run, and whose history is gone, keeps its record.
-	if journal, _ := os.ReadDir(record.JournalDir()); len(journal) > 0 {
+	// A task that has run, and whose history is gone, keeps its record or its place in the ledger.
+	signed, err := evidence.Open(c.home).Claimed(ctx, start.ID)
+	if err != nil {
+		return state, err
+	}
+	if journal, _ := os.ReadDir(record.JournalDir()); signed || len(journal) > 0 {
 		return state, Errorf(Conflict, "this has already been run, as task %s", start.ID)
 	}
 	if err = record.Create(task.Origin{Config: t.Config, Env: t.Env}); err == nil {

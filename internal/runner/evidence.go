@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"maps"
 	"reflect"
 	"runtime/debug"
@@ -77,4 +78,20 @@ func (c *setting) recordBoot() error {
 		record.Image = &task.Image{Name: "default", Digest: kit.ImageDigest, ID: kit.ImageDigest}
 	}
 	return c.book.record(record)
+}
+
+// witness has the task's bundle signed. If that fails, its secrets are removed all the
+// same, and the worker tries again from the record.
+func (s *session) witness(ctx context.Context) {
+	if s.runner.Witness == nil {
+		return
+	}
+	// No other machine may be left to write a different end.
+	err := s.store.Flush()
+	if err == nil {
+		err = s.runner.Witness(ctx, s.store)
+	}
+	if err != nil {
+		s.warn("the task's bundle is not signed yet, and Sluice keeps trying: " + err.Error())
+	}
 }

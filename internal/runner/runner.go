@@ -39,6 +39,8 @@ type Sandboxes interface {
 type Runner struct {
 	// Observe, if set before the first use, is told of each new record. It must not block.
 	Observe func(id string, r journal.Record)
+	// Witness, likewise, is given each task whose journal is complete.
+	Witness func(context.Context, *store.Task) error
 
 	home      *store.Home
 	sandboxes Sandboxes

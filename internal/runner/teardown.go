@@ -141,6 +141,7 @@ func (r *Runner) End(ctx context.Context, id string, ending task.Ending) (task.L
 		if leases.Journal = s.book.head(); leases.Pending != "" {
 			return leases, nil
 		}
+		s.witness(ctx)
 		return leases, s.store.Finish()
 	}))
 }
