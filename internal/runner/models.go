@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-run/sluice/internal/gate"
 	"github.com/sluice-run/sluice/internal/lease"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
 )
 
 func (c *setting) findProviders() ([]config.Provider, error) {
@@ -55,10 +56,12 @@ func (c *setting) modelSource(p config.Provider) lease.Source {
 }
 
 // models lets a step reach model providers, as far as its policy allows.
-func (c *setting) models(step int) gate.Protocol {
+func (c *setting) models(step int, rules policy.Policy) gate.Protocol {
 	return models.Protocol{
-		Implied: c.file.Steps[step].ImpliedProvider(),
-		Ledger:  ledger{c, c.file.Steps[step].Name},
+		Implied:  c.file.Steps[step].ImpliedProvider(),
+		Ledger:   ledger{c, c.file.Steps[step].Name},
+		Screened: rules.RestrictsTools(),
+		Refusal:  c.book.toolRefusal,
 		Provider: func(name string) (config.Provider, *gate.Credential, error) {
 			p, err := c.provider(name)
 			if err != nil && !slices.Contains(c.file.Providers(), name) {

@@ -98,11 +98,12 @@ func (c *setting) rules(step int) *gate.Rules {
 	}
 	rules.Hint = c.hint(step)
 	rules.Access = func(request string, action policy.Action) string { return c.book.access(rules.Policy, request, action) }
+	rules.Watch, rules.Review = lookout{c.book}, c.reviewTools(rules.Step, rules.Policy)
 	if c.scout.own != "" {
 		rules.Protocols = nil
 	}
 	rules.Protocols = append(rules.Protocols, toolbox{c.hostTools(step), step, rules.Policy})
-	rules.Protocols = append(rules.Protocols, c.models(step))
+	rules.Protocols = append(rules.Protocols, c.models(step, rules.Policy))
 	rules.Protocols = append(rules.Protocols, c.awsProtocols()...)
 	for _, name := range c.file.Credentials {
 		rules.Protocols = append(rules.Protocols, c.binding(name))
