@@ -47,7 +47,7 @@ type matrix struct {
 
 const (
 	matrixURL   = "https://" + mirrorHost
-	withClients = "image: clients\nlimits: {cpus: 1, memory: 768MiB, disk: 1GiB, sent: 3GiB}\n"
+	withClients = "image: clients\nlimits: {cpus: 1, memory: 768MiB, disk: 1GiB, sent: 3GiB}\nwatch: {sent: 3GiB}\n"
 )
 
 // clientsDriver chooses the driver in SLUICE_TEST_CLIENTS_DRIVER, if that is set.
