@@ -62,7 +62,7 @@ func (a *app) approvals(ctx context.Context) error {
 			return
 		}
 		a.stdout.Approvals(asks, time.Now())
-		a.stderr.Printf("\n`sluice approvals ID` shows one in full. `sluice approve ID` and `sluice deny ID` decide it.\n")
+		a.stderr.Printf("\n`sluice approvals ID` shows one in full. `sluice approve ID` and `sluice deny ID` decide it, and `sluice answer ID TEXT` answers a question.\n")
 	})
 }
 
@@ -136,23 +136,24 @@ func (a *app) deciding(approve bool, cmd *cobra.Command) *cobra.Command {
 		cmd.Flags().BoolVar(&answer.ForTask, "for-task", false, "also allow the approval's rule until the task ends")
 	}
 	cmd.Args, cmd.ValidArgsFunction = takes("ID"), a.completeApprovalID
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		s, err := a.connectForAsk(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		decided, err := again(ctx, s, func() (control.Decided, error) { return s.Decide(ctx, args[0], answer) })
-		if err != nil {
-			return err
-		}
-		if decided.Pending {
-			return emit(a, decided, func() { a.stdout.Printf("Your approval of %s is counted. It waits for more.\n", args[0]) })
-		}
-		defer a.tellOfOtherAsks(ctx, s, decided.Task)
-		return emit(a, decided, func() { a.stdout.Printf("%s\n", decisionLine(a.stdout, decided)) })
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return a.decide(cmd.Context(), args[0], answer) }
 	return cmd
+}
+
+func (a *app) decide(ctx context.Context, id string, answer control.Answer) error {
+	s, err := a.connectForAsk(ctx, id)
+	if err != nil {
+		return err
+	}
+	decided, err := again(ctx, s, func() (control.Decided, error) { return s.Decide(ctx, id, answer) })
+	if err != nil {
+		return err
+	}
+	if decided.Pending {
+		return emit(a, decided, func() { a.stdout.Printf("Your approval of %s is counted. It waits for more.\n", id) })
+	}
+	defer a.tellOfOtherAsks(ctx, s, decided.Task)
+	return emit(a, decided, func() { a.stdout.Printf("%s\n", decisionLine(a.stdout, decided)) })
 }
 
 // tellOfOtherAsks says why a task stays still after a decision. The decision

@@ -20,6 +20,8 @@ const (
 	// shows bodySample bytes.
 	promptBody = 16 << 10
 	bodySample = 2 << 10
+	// longestLine is where a typed line is cut. A terminal's own limit is 4,095 bytes.
+	longestLine = 4000
 )
 
 // prompter asks the person at the terminal (P5).
@@ -108,29 +110,22 @@ func (p *prompter) put(ctx context.Context, ask task.Ask) (answer control.Answer
 	}
 	p.screen.Printf("\n")
 	p.screen.Question(question, time.Now())
+	if ask.Kind == task.AskQuestion {
+		return p.hear(ctx, ask)
+	}
 	if p.choose != nil {
 		answer, err = p.choose(ctx, ask)
 		answer.Digest = ask.Digest
 		return answer, err
 	}
 	for {
-		// What was typed before the question cannot be an answer to it.
-		if err := p.keyboard.discard(); err != nil {
-			return answer, fmt.Errorf("cannot ask at this terminal: %w", err)
-		}
 		// A long body may have pushed the action and the rule out of sight.
+		prompt := fmt.Sprintf("Approve %s? [y/N] ", p.screen.Paint(view.Bold, ask.Headline()))
 		if ask.Rule != "" {
-			p.screen.Printf("Type t to approve %s until the task ends.\n", p.screen.Paint(view.Bold, ask.Rule))
+			prompt = fmt.Sprintf("Type t to approve %s until the task ends.\n", p.screen.Paint(view.Bold, ask.Rule)) + prompt
 		}
-		p.screen.Printf("Approve %s? [y/N] ", p.screen.Paint(view.Bold, ask.Headline()))
-		if err := p.screen.Err(); err != nil {
-			return answer, err
-		}
-		line, err := p.keyboard.readLine(ctx)
+		line, err := p.line(ctx, prompt)
 		if err != nil {
-			// Half an answer must not reach the next prompt, or the shell.
-			_ = p.keyboard.discard()
-			p.screen.Printf("\n")
 			return answer, err
 		}
 		switch strings.Trim(line, " \t") {
@@ -149,13 +144,35 @@ func (p *prompter) put(ctx context.Context, ask task.Ask) (answer control.Answer
 	}
 }
 
+// line shows a prompt, and returns what is typed after it.
+func (p *prompter) line(ctx context.Context, prompt string) (string, error) {
+	// What was typed before the question cannot be an answer to it.
+	if err := p.keyboard.discard(); err != nil {
+		return "", fmt.Errorf("cannot ask at this terminal: %w", err)
+	}
+	p.screen.Printf("%s", prompt)
+	if err := p.screen.Err(); err != nil {
+		return "", err
+	}
+	line, err := p.keyboard.readLine(ctx)
+	if err != nil {
+		// Half an answer must not reach the next prompt, or the shell.
+		_ = p.keyboard.discard()
+		p.screen.Printf("\n")
+	}
+	return line, err
+}
+
 func decisionLine(screen *view.Screen, d control.Decided) string {
+	if d.Answer != "" {
+		return screen.Paint(view.Green, "Answered") + " " + d.ID
+	}
 	word := screen.Paint(view.Red, "Denied")
 	if d.Approved {
 		word = screen.Paint(view.Green, "Approved")
 	}
 	text := d.ID + ": " + d.Action
-	if d.Rule != "" {
+	if d.Rule != "" && !strings.Contains(d.Action, "allow "+d.Rule) {
 		text += ", and until the task ends " + d.Rule
 	}
 	return word + " " + screen.Paint(view.Plain, text)
@@ -180,7 +197,6 @@ func (k keyboard) discard() error { return unix.IoctlSetInt(int(k), unix.TCFLSH,
 // readLine returns a line that was ended with Enter. It polls, so that no read is
 // left behind to take what is typed after ctx is done.
 func (k keyboard) readLine(ctx context.Context) (string, error) {
-	const longest = 1024
 	var line []byte
 	for ctx.Err() == nil {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(k), Events: unix.POLLIN}}, 50)
@@ -197,11 +213,11 @@ func (k keyboard) readLine(ctx context.Context) (string, error) {
 			return "", errCtrlC
 		case c[0] == '\n', c[0] == '\r':
 			return string(line), ctx.Err()
-		case len(line) < longest:
+		case len(line) < longestLine:
 			line = append(line, c[0])
 		default:
 			// A line that is cut must not read as an answer.
-			line[longest-1] = '?'
+			line[longestLine-1] = '?'
 		}
 	}
 	return "", ctx.Err()

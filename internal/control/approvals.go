@@ -29,6 +29,8 @@ type Answer struct {
 	// ForTask approves the ask's rule too, until the task ends.
 	ForTask bool   `json:"for_task,omitempty"`
 	Reason  string `json:"reason,omitempty"`
+	// Text answers a question.
+	Text string `json:"text,omitempty"`
 	// Digest, if set, is that of the ask that the person was shown.
 	Digest string `json:"digest,omitempty"`
 }
@@ -46,6 +48,8 @@ type Decided struct {
 	By     string    `json:"by"`
 	Reason string    `json:"reason,omitempty"`
 	At     time.Time `json:"at"`
+	// Answer is the one that a question was given.
+	Answer string `json:"answer,omitempty"`
 }
 
 // Approvals returns the asks that wait for a decision, oldest first.
@@ -138,6 +142,9 @@ func expired(ask task.Ask) error {
 }
 
 func decisionWord(d task.Decision) string {
+	if d.Answered {
+		return "answered"
+	}
 	if d.Approve {
 		return "approved"
 	}
@@ -177,6 +184,9 @@ func (c *Control) Decide(ctx context.Context, askID string, answer Answer) (Deci
 	}
 	decision := task.Decision{Format: task.Format, Ask: ask.ID, Digest: ask.Digest,
 		Approve: answer.Approve, ForTask: answer.ForTask, By: c.operator, Reason: answer.Reason, At: time.Now().UTC()}
+	if err := answering(&decision, answer.Text); err != nil {
+		return Decided{}, err
+	}
 	if err := inTime(decision, ask); err != nil {
 		return Decided{}, err
 	}
@@ -189,7 +199,12 @@ func (c *Control) Decide(ctx context.Context, askID string, answer Answer) (Deci
 func decidedOf(ask task.Ask, decision task.Decision) Decided {
 	decided := Decided{ID: ask.ID, Task: ask.Task, Action: ask.Action,
 		Approved: decision.Approve, By: decision.By, Reason: decision.Reason, At: decision.At}
-	if decision.ForTask {
+	switch {
+	case decision.Answered:
+		decided.Answer, decided.Reason = decision.Reason, ""
+	case decision.Approve && ask.Grant != nil:
+		decided.Rule = ask.Grant.Rule
+	case decision.ForTask:
 		decided.Rule = ask.Rule
 	}
 	return decided

@@ -47,7 +47,7 @@ var turnSeed = maphash.MakeSeed()
 func (d *Desk) Submit(ctx context.Context, a approval.Attempt) approval.Reply {
 	switch c, err := d.take(ctx, a); {
 	case err == nil && c.closes:
-		return approval.Reply{Text: thanks(a, c.decision), Counted: true}
+		return approval.Reply{Text: thanks(a, c.ask, c.decision), Counted: true}
 	case err == nil:
 		return approval.Reply{Text: fmt.Sprintf("Your approval of %s is counted. It waits for more.", a.Ask), Counted: true}
 	case mayPass(err):
@@ -63,7 +63,7 @@ const placeAPI = "api"
 // DecideAs is Control.Decide for someone who is not the operator, and whose token the caller has checked.
 func (d *Desk) DecideAs(ctx context.Context, who task.Account, askID string, answer Answer) (Decided, error) {
 	c, err := d.take(ctx, approval.Attempt{Place: placeAPI, Account: who, Ask: askID,
-		Digest: answer.Digest, Approve: answer.Approve, ForTask: answer.ForTask, Reason: answer.Reason})
+		Digest: answer.Digest, Approve: answer.Approve, ForTask: answer.ForTask, Reason: answer.Reason, Text: answer.Text})
 	if err != nil {
 		return Decided{}, err
 	}
@@ -124,6 +124,9 @@ func (d *Desk) submit(ctx context.Context, a approval.Attempt) (counted, error) 
 	votes := past.votes[ask.ID]
 	decision := task.Decision{Format: task.Format, Ask: ask.ID, Digest: ask.Digest, Approve: a.Approve, ForTask: a.ForTask,
 		By: panel.Name(a.Account), Reason: a.Reason, At: time.Now().UTC(), Account: a.Account, Groups: groups}
+	if err := answering(&decision, a.Text); err != nil {
+		return counted{}, err
+	}
 	if err := inTime(decision, ask); err != nil {
 		return counted{}, err
 	}
@@ -209,10 +212,12 @@ func (d *Desk) vote(id string, vote task.Decision) error {
 	return err
 }
 
-func thanks(a approval.Attempt, d task.Decision) string {
-	d.Reason = ""
+func thanks(a approval.Attempt, ask task.Ask, d task.Decision) string {
+	if d.Reason = ""; d.Answered {
+		return fmt.Sprintf("Question %s is %s.", d.Ask, d.Text())
+	}
 	text := fmt.Sprintf("Approval %s is %s.", d.Ask, d.Text())
-	if a.ForTask && !d.ForTask {
+	if a.ForTask && !d.ForTask && ask.Grant == nil {
 		return strings.TrimSuffix(text, ".") + ", once: an earlier approver did not agree to it for the whole task."
 	}
 	return text
