@@ -90,7 +90,7 @@ func brief(text string, room int) string {
 }
 
 // heading is the first message of a task's thread.
-func heading(t task.State) message {
+func (c *channel) heading(t task.State) message {
 	status := "asks for approval in this thread"
 	if t.Trigger == task.TriggerSlack {
 		status = "is " + string(t.Status)
@@ -103,7 +103,16 @@ func heading(t task.State) message {
 	if t.PullRequest != "" {
 		spans = append(spans, plain("\n"), slack.NewRichTextSectionLinkElement(t.PullRequest, t.PullRequest, nil))
 	}
+	spans = append(spans, c.toPage("")...)
 	return message{"Task " + t.ID + " " + status, []slack.Block{slack.NewRichTextBlock(threadMark(t.ID), paragraph(spans...))}}
+}
+
+// toPage is a line that links to the task's page, if it has one.
+func (c *channel) toPage(query string) []span {
+	if c.link == "" {
+		return nil
+	}
+	return []span{plain("\n"), slack.NewRichTextSectionLinkElement(c.link+query, "Open the task's page", nil)}
 }
 
 // item is a fact, the headers or the body, with the room that it has on a card.
@@ -168,6 +177,7 @@ func (c *channel) draw(card approval.Card, content []part, enclosed enclosure) (
 	if waits && unreadable {
 		status = append(status, plain("\nSlack did not take the attachment, so this cannot be approved here."))
 	}
+	status = append(status, c.toPage("?ask="+card.ID)...)
 	m = message{text: fmt.Sprintf("%s: %s", card.Title(), card.Outcome), blocks: []slack.Block{
 		slack.NewHeaderBlock(caption(card.Title()), slack.HeaderBlockOptionBlockID(cardMark(card.ID)+string(enclosed))),
 		slack.NewRichTextBlock("facts", elements...),

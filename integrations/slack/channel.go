@@ -24,6 +24,8 @@ type channel struct {
 	app      *app
 	id, task string
 	people   config.People
+	// link is the address of the task's page, or "".
+	link string
 }
 
 func placeName(channel string) string { return task.Slack + ":" + channel }
@@ -38,11 +40,11 @@ func (c *channel) Begin(ctx context.Context, t task.State, unsure bool) (string,
 			return ts, err
 		}
 	}
-	return c.post(ctx, "open the task's thread", heading(t))
+	return c.post(ctx, "open the task's thread", c.heading(t))
 }
 
 func (c *channel) End(ctx context.Context, thread string, t task.State) error {
-	if err := c.update(ctx, "say how the task ended", thread, heading(t)); !errors.Is(err, approval.ErrGone) {
+	if err := c.update(ctx, "say how the task ended", thread, c.heading(t)); !errors.Is(err, approval.ErrGone) {
 		return err
 	}
 	return nil

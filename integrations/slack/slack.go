@@ -69,7 +69,8 @@ func (s *Service) Place(setting approval.Setting) approval.Place {
 	if setting.Config.Slack == nil {
 		return nil
 	}
-	c := &channel{app: s.app(setting.Config, setting.Env), id: setting.Config.Slack.Channel, task: setting.Start.ID, people: setting.Config.People}
+	c := &channel{app: s.app(setting.Config, setting.Env), id: setting.Config.Slack.Channel, task: setting.Start.ID, people: setting.Config.People,
+		link: setting.Config.Pages.TaskURL(setting.Start.ID)}
 	if setting.Start.Trigger.Kind == task.TriggerSlack {
 		return follower{c}
 	}

@@ -27,6 +27,9 @@ type Description struct {
 	Issue  task.Issue
 	Closes bool
 
+	// Page is the address of the task's page, or "".
+	Page string
+
 	Task, Name, Requester string
 	Steps                 []Step
 	// Failed says that the change is published although a step failed.
@@ -106,7 +109,11 @@ func (d Description) link() string {
 }
 
 func (d Description) made() string {
-	return fmt.Sprintf("Made by Sluice, as task %s (%s), for %s.", code(d.Task), code(d.Name), code(d.Requester))
+	text := fmt.Sprintf("Made by Sluice, as task %s (%s), for %s.", code(d.Task), code(d.Name), code(d.Requester))
+	if d.Page != "" {
+		text += " [Its page](" + d.Page + ") shows all that it did."
+	}
+	return text
 }
 
 func (d Description) steps() string {

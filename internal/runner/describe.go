@@ -23,7 +23,7 @@ func (c *setting) describe(ctx context.Context, mirror *git.Mirror, p progress) 
 	summary, summaryErr := c.store.Read(review.Summary)
 	d := publish.Description{
 		Body: string(body), Summary: string(summary), Issue: issue, Closes: !issue.Pull && !c.file.Publish.KeepIssue && c.start.Trigger.Kind != task.TriggerSchedule,
-		Task: c.store.ID(), Name: c.start.Name, Requester: c.start.Requester,
+		Task: c.store.ID(), Name: c.start.Name, Requester: c.start.Requester, Page: c.config.Pages.TaskURL(c.store.ID()),
 		Steps: c.stepResults(p), Failed: !c.course().succeeded(), Facts: c.facts(p), CI: c.howToStartCI(),
 	}
 	for _, f := range review.Findings {

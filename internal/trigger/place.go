@@ -79,14 +79,14 @@ func (p *place) Begin(ctx context.Context, t task.State, unsure bool) (string, e
 		t.Status = task.Running
 	}
 	p.service.turn(t.ID)
-	return p.say(ctx, statusKey(t.ID), status(t, true), unsure)
+	return p.say(ctx, statusKey(t.ID), status(t, true)+p.toPage(""), unsure)
 }
 
 func (p *place) Progress(ctx context.Context, thread string, t task.State) error {
 	if wait := p.service.turn(t.ID); wait > 0 {
 		return approval.Later{After: wait}
 	}
-	return p.restate(ctx, thread, t.ID, status(t, true))
+	return p.restate(ctx, thread, t.ID, status(t, true)+p.toPage(""))
 }
 
 // turn returns how long a task's progress must wait, or else counts it as told.
@@ -116,7 +116,7 @@ func (p *place) End(ctx context.Context, thread string, t task.State) error {
 	if err != nil {
 		return err
 	}
-	if err := p.restate(ctx, thread, t.ID, status(t, public)); err != nil {
+	if err := p.restate(ctx, thread, t.ID, status(t, public)+p.toPage("")); err != nil {
 		return err
 	}
 	return p.report(ctx, t, public)
@@ -154,7 +154,16 @@ func (p *place) render(ctx context.Context, card approval.Card) (text string, pa
 	if text, parts, err = renderCard(card, public); p.owner() != "" {
 		text += "\nFor " + p.owner() + "\n"
 	}
-	return text, parts, err
+	return text + p.toPage("?ask="+card.ID), parts, err
+}
+
+// toPage is a paragraph that links to the task's page, if it has one.
+func (p *place) toPage(query string) string {
+	page := p.setting.Config.Pages.TaskURL(p.setting.Start.ID)
+	if page == "" {
+		return ""
+	}
+	return "\n[Open the task's page](" + page + query + ")\n"
 }
 
 func (p *place) Remind(ctx context.Context, _, ref string, card approval.Card) error {

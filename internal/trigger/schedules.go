@@ -271,7 +271,7 @@ func (p scheduled) End(ctx context.Context, _ string, t task.State) error {
 	if t.Status == task.Succeeded {
 		return p.report(ctx, t, public)
 	}
-	_, err = p.say(ctx, statusKey(t.ID), p.owner()+status(t, public), true)
+	_, err = p.say(ctx, statusKey(t.ID), p.owner()+status(t, public)+p.toPage(""), true)
 	return err
 }
 
