@@ -23,7 +23,7 @@ func (w *Worker) startPlaces(ctx context.Context, s *services) error {
 		return err
 	}
 	if len(s.config.GitHub.Repos) > 0 {
-		if err := inSlack.TakeOrders(s.config, s.env, s.github, w.home.Path("slack.json")); err != nil {
+		if err := inSlack.TakeOrders(s.config, s.env, s.github, w.home); err != nil {
 			return err
 		}
 	}

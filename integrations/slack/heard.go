@@ -27,7 +27,7 @@ const (
 
 // heard is which mentions have been handled.
 type heard struct {
-	path string
+	home *store.Home
 
 	mu     sync.Mutex
 	stored heardFile
@@ -42,25 +42,47 @@ type heardFile struct {
 	Done  map[string]bool `json:"done"`
 }
 
-func openHeard(path string) (*heard, error) {
-	stored, err := store.ReadJSON[heardFile](path)
+const heardKey = "slack.json"
+
+func openHeard(ctx context.Context, home *store.Home) (*heard, error) {
+	h := &heard{home: home, tried: map[string]bool{}}
+	_, err := h.advance(ctx, time.Time{})
+	return h, err
+}
+
+// lock keeps other servers out, takes the mutex, and reads what is stored.
+func (h *heard) lock(ctx context.Context) (held context.Context, unlock func(), err error) {
+	held, release, err := h.home.Lock(ctx, heardKey)
+	if err != nil {
+		return nil, nil, err
+	}
+	h.mu.Lock()
+	unlock = func() { h.mu.Unlock(); release() }
+	stored, err := store.Load[heardFile](held, h.home, heardKey)
 	if errors.Is(err, fs.ErrNotExist) {
 		stored = heardFile{Format: heardFormat, Since: time.Now().Add(-time.Minute)}
-		err = store.WriteJSON(path, stored)
+		err = store.Save(held, h.home, heardKey, stored)
 	}
 	if stored.Format > heardFormat {
-		err = fmt.Errorf("%s has format %d and this Sluice reads %d; upgrade Sluice", path, stored.Format, heardFormat)
+		err = fmt.Errorf("%s has format %d and this Sluice reads %d; upgrade Sluice", heardKey, stored.Format, heardFormat)
 	}
-	if stored.Done == nil {
-		stored.Done = map[string]bool{}
+	if err != nil {
+		unlock()
+		return nil, nil, err
 	}
-	return &heard{path: path, stored: stored, tried: map[string]bool{}}, err
+	if h.stored = stored; stored.Done == nil {
+		h.stored.Done = map[string]bool{}
+	}
+	return held, unlock, nil
 }
 
 // once calls handle for a message that has not been settled, and reports whether it now is.
-func (h *heard) once(ts string, handle func(first bool) (settled bool)) (bool, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (h *heard) once(ctx context.Context, ts string, handle func(first bool) (settled bool)) (bool, error) {
+	ctx, unlock, err := h.lock(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
 	busy, tried := h.tried[ts]
 	if busy || h.stored.Done[ts] || timeOf(ts).Before(h.stored.Since) {
 		return !busy, nil
@@ -73,13 +95,16 @@ func (h *heard) once(ts string, handle func(first bool) (settled bool)) (bool, e
 		return false, nil
 	}
 	h.stored.Done[ts] = true
-	return true, store.WriteJSON(h.path, h.stored)
+	return true, store.Save(ctx, h.home, heardKey, h.stored)
 }
 
 // advance lets nothing before a time count, and returns the time that then applies.
-func (h *heard) advance(to time.Time) (time.Time, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (h *heard) advance(ctx context.Context, to time.Time) (time.Time, error) {
+	ctx, unlock, err := h.lock(ctx)
+	if err != nil {
+		return to, err
+	}
+	defer unlock()
 	if !to.After(h.stored.Since) {
 		return h.stored.Since, nil
 	}
@@ -87,7 +112,7 @@ func (h *heard) advance(to time.Time) (time.Time, error) {
 	for _, set := range []map[string]bool{h.stored.Done, h.tried} {
 		maps.DeleteFunc(set, func(ts string, _ bool) bool { return timeOf(ts).Before(to) })
 	}
-	return to, store.WriteJSON(h.path, h.stored)
+	return to, store.Save(ctx, h.home, heardKey, h.stored)
 }
 
 func (a *app) keepUp(ctx context.Context) {
@@ -107,7 +132,7 @@ func (a *app) keepUp(ctx context.Context) {
 // catchUp handles the mentions in the channel itself. Slack lists no replies there.
 func (a *app) catchUp(ctx context.Context, o *orders) (settled bool, err error) {
 	began := time.Now()
-	since, err := o.heard.advance(began.Add(-horizon))
+	since, err := o.heard.advance(ctx, began.Add(-horizon))
 	if err != nil {
 		return false, err
 	}
@@ -136,7 +161,7 @@ func (a *app) catchUp(ctx context.Context, o *orders) (settled bool, err error) 
 		cancel()
 	}
 	if settled {
-		_, err = o.heard.advance(began.Add(-overlap))
+		_, err = o.heard.advance(ctx, began.Add(-overlap))
 	}
 	return settled, err
 }

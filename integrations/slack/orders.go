@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-run/sluice/internal/approval"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/inert"
+	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -29,12 +30,12 @@ type orders struct {
 }
 
 // TakeOrders hands the commands and mentions of the app that cfg names to dispatcher.
-// It keeps in a file how far it has read, and catches up on the mentions that it missed.
-func (s *Service) TakeOrders(cfg *config.Config, env config.Env, dispatcher approval.Dispatcher, file string) error {
+// It keeps in home how far it has read, and catches up on the mentions that it missed.
+func (s *Service) TakeOrders(cfg *config.Config, env config.Env, dispatcher approval.Dispatcher, home *store.Home) error {
 	if cfg.Slack == nil {
 		return nil
 	}
-	h, err := openHeard(file)
+	h, err := openHeard(s.ctx, home)
 	if err != nil {
 		return err
 	}
@@ -116,7 +117,7 @@ func (a *app) mention(ctx context.Context, o *orders, m slack.Msg) (settled bool
 		a.tell(ctx, m.User, at, "Sluice takes commands only in the channel where it asks for approvals.")
 		return true
 	}
-	settled, err = o.heard.once(m.Timestamp, func(first bool) bool {
+	settled, err = o.heard.once(ctx, m.Timestamp, func(first bool) bool {
 		order := approval.Order{Account: task.SlackAccount(m.User), Event: "slack-" + m.Channel + "-" + m.Timestamp,
 			Text: shownText(strings.TrimLeft(text, ":, ")), At: timeOf(m.Timestamp)}
 		answer, again := o.dispatcher.Dispatch(ctx, order)

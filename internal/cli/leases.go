@@ -17,12 +17,12 @@ func (a *app) leasesCommand() *cobra.Command {
 has not yet succeeded, with the cause. No secret is opened.`,
 		Example: `  sluice leases`,
 		Args:    takes(),
-		RunE: func(*cobra.Command, []string) error {
-			home, err := a.openHome()
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			home, err := a.openShared()
 			if err != nil {
 				return err
 			}
-			leases, err := control.Leases(home)
+			leases, err := control.Leases(cmd.Context(), home)
 			if err != nil {
 				return err
 			}
@@ -65,21 +65,21 @@ exit code is 1 if a credential could not be revoked yet.`,
 
 func (a *app) halt(ctx context.Context, reason string) error {
 	const patience = 30 * time.Second
-	home, err := a.openHome()
+	home, err := a.openShared()
 	if err == nil {
-		err = control.Halt(home, reason)
+		err = control.Halt(ctx, home, reason)
 	}
 	if err != nil {
 		return err
 	}
 	a.stderr.Printf("Halted: every gate is closed, and no task starts until `sluice halt --lift`.\n")
-	leases, err := control.Leases(home)
-	if len(leases) > 0 {
+	leases, err := control.Leases(ctx, home)
+	if len(leases) > 0 && home.Member() == nil {
 		_, err = a.connect(ctx) // a server does the revoking
 	}
 	for began := time.Now(); err == nil && control.Revoking(leases) && time.Since(began) < patience; {
 		time.Sleep(100 * time.Millisecond)
-		leases, err = control.Leases(home)
+		leases, err = control.Leases(ctx, home)
 	}
 	if err == nil {
 		err = emit(a, haltJSON{Halted: true, Leases: leases}, func() { a.stdout.Leases(leases, time.Now()) })
@@ -91,11 +91,11 @@ func (a *app) halt(ctx context.Context, reason string) error {
 }
 
 func (a *app) lift(ctx context.Context) error {
-	home, err := a.openHome()
+	home, err := a.openShared()
 	if err == nil {
-		err = home.Lift()
+		err = home.HaltAll(ctx, nil)
 	}
-	if err == nil && !a.neverHadTask() {
+	if err == nil && home.External() == nil && !a.neverHadTask() {
 		_, err = a.connect(ctx)
 	}
 	if err != nil {

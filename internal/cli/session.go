@@ -56,7 +56,7 @@ func (a *app) homeLacks(name string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func (a *app) neverHadTask() bool { return a.homeLacks("tasks") }
+func (a *app) neverHadTask() bool { return a.homeLacks("tasks") && a.homeLacks(store.ExternalFile) }
 
 // connect starts a server if none is up.
 func (a *app) connect(ctx context.Context) (*session, error) {

@@ -25,7 +25,7 @@ can read every task, and can start, cancel and decide as far as their accounts m
   sluice tokens revoke k3vq7xw2ma`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			home, err := a.openHome()
+			home, err := a.openShared()
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (a *app) createTokenCommand() *cobra.Command {
 			case days < 1 || days > maxTokenDays:
 				return control.Errorf(control.Invalid, "--days must be from 1 to %d", maxTokenDays)
 			}
-			home, err := a.openHome()
+			home, err := a.openShared()
 			if err != nil {
 				return err
 			}
@@ -108,7 +108,7 @@ func (a *app) revokeTokenCommand() *cobra.Command {
 		Example: `  sluice tokens revoke k3vq7xw2ma`,
 		Args:    takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			home, err := a.openHome()
+			home, err := a.openShared()
 			if err != nil {
 				return err
 			}

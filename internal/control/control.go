@@ -6,6 +6,7 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ type Control struct {
 	home     *store.Home
 	temporal client.Client
 	operator string
+	vouched  *vouchedAsks
 }
 
 // New returns a Control for the tasks of home.
@@ -31,7 +33,7 @@ func New(home *store.Home, temporal client.Client) *Control {
 	if u, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
 		operator = u.Username
 	}
-	return &Control{home: home, temporal: temporal, operator: operator}
+	return &Control{home: home, temporal: temporal, operator: operator, vouched: &vouchedAsks{}}
 }
 
 // Kind says what a caller can do about an error.
@@ -94,7 +96,17 @@ func CheckApprovalID(id string) error {
 	return nil
 }
 
+// record returns a task's store, with its journal and log as they are now.
 func (c *Control) record(id string) (*store.Task, error) {
+	record, err := c.stored(id)
+	if err != nil {
+		return nil, err
+	}
+	return record, record.Refresh(context.Background())
+}
+
+// stored is record for what needs only blobs.
+func (c *Control) stored(id string) (*store.Task, error) {
 	if err := CheckTaskID(id); err != nil {
 		return nil, err
 	}

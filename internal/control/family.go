@@ -14,6 +14,9 @@ import (
 // Their asks count as its own, so they reach whoever follows it. Still is as for Glance.
 func (c *Control) withSubTasks(ctx context.Context, reply *workflowservice.DescribeWorkflowExecutionResponse, depth int) (state task.State, still bool, err error) {
 	state, still = stateOf(reply.GetWorkflowExecutionInfo()), reply.GetPendingWorkflowTask() == nil && len(reply.GetPendingActivities()) == 0
+	if state.Approvals, err = c.vouch(state.Approvals); err != nil {
+		return state, false, err
+	}
 	for i, child := range state.Children {
 		if child.Status.Final() || depth >= taskfile.MaxDepth {
 			continue

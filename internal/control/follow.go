@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"reflect"
 	"time"
 
@@ -69,7 +67,7 @@ func (c *Control) Follow(ctx context.Context, id string, watch Watch, send func(
 			if closedAt.IsZero() {
 				closedAt = time.Now()
 			}
-			if _, err := os.Lstat(record.LivePath()); errors.Is(err, fs.ErrNotExist) {
+			if record.Finished(ctx) {
 				end = true
 			} else if time.Since(closedAt) > teardownWait {
 				end = true
@@ -79,6 +77,9 @@ func (c *Control) Follow(ctx context.Context, id string, watch Watch, send func(
 		}
 		from := offset
 		if !watch.NoLog {
+			if err := record.Refresh(ctx); err != nil {
+				return err
+			}
 			if offset, err = sendLog(record, offset, send); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +17,7 @@ import (
 type Lease = lease.Live
 
 // Leases lists them for every task.
-func Leases(home *store.Home) ([]Lease, error) { return lease.List(home) }
+func Leases(ctx context.Context, home *store.Home) ([]Lease, error) { return lease.ListAll(ctx, home) }
 
 // Revoking reports whether some lease has yet to be tried.
 func Revoking(leases []Lease) bool {
@@ -24,8 +25,11 @@ func Revoking(leases []Lease) bool {
 }
 
 // Halt is the emergency stop. From its return, no request passes a gate and no task starts.
-func Halt(home *store.Home, reason string) error {
+func Halt(ctx context.Context, home *store.Home, reason string) error {
 	// This is no time to refuse a reason for its form.
 	reason = fmt.Sprintf("%.200s", inert.Line(reason))
-	return home.Halt(store.Halt{Reason: reason, At: time.Now().UTC()})
+	if err := home.HaltAll(ctx, &store.Halt{Reason: reason, At: time.Now().UTC()}); err != nil {
+		return err
+	}
+	return awaitHalt(ctx, home)
 }

@@ -119,10 +119,16 @@ func (r Request) image() (string, error) {
 
 // Start starts a task, and returns once List has it. If it fails, nothing is left.
 func (c *Control) Start(ctx context.Context, r Request) (started Started, err error) {
+	if r, started.Warnings, err = c.fit(ctx, r); err != nil {
+		return Started{}, err
+	}
 	if err := c.home.Halted(); err != nil {
 		return Started{}, Errorf(Conflict, "%v", err)
 	}
 	repo, origin, err := r.resolve(ctx)
+	if err == nil {
+		err = c.reachable(repo)
+	}
 	if err != nil {
 		return Started{}, err
 	}
@@ -204,6 +210,7 @@ func keepFresh(record *store.Task) (stop func()) {
 // launch starts the workflow. Once it has begun to, it sees that through even if
 // the caller leaves, so that it knows whether there is a task.
 func (c *Control) launch(ctx context.Context, start task.Start) error {
+	start.Cluster = c.home.Member() != nil
 	signed, err := task.Sign(c.home.SigningKey(), start)
 	if err != nil {
 		return err

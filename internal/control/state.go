@@ -22,7 +22,7 @@ func (c *Control) Get(ctx context.Context, id string) (task.State, error) {
 }
 
 func (c *Control) describe(ctx context.Context, id string) (state task.State, closed bool, err error) {
-	record, err := c.record(id)
+	record, err := c.stored(id)
 	if err != nil {
 		return state, false, err
 	}
@@ -122,7 +122,7 @@ func (c *Control) Diff(ctx context.Context, id string) (io.ReadCloser, error) {
 }
 
 func (c *Control) open(id string, blob task.Blob) (io.ReadCloser, error) {
-	record, err := c.record(id)
+	record, err := c.stored(id)
 	if err != nil {
 		return nil, err
 	}

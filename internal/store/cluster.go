@@ -284,3 +284,11 @@ func (h *Home) HaltAll(ctx context.Context, halt *Halt) (err error) {
 	}
 	return h.Follow(ctx)
 }
+
+// ClusterOrigin returns the operator's file and the environment that Join was given.
+func (h *Home) ClusterOrigin() (origin task.Origin, joined bool) {
+	if h.shared == nil {
+		return origin, false
+	}
+	return h.shared.origin, true
+}

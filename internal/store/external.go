@@ -7,7 +7,8 @@ import (
 	"os"
 )
 
-const externalFile = "external.json"
+// ExternalFile is in a state folder whose External is not nil.
+const ExternalFile = "external.json"
 
 // External says that a folder's tasks are in a Temporal service that Sluice does not
 // run. Only a server with the operator's file can reach them.
@@ -20,7 +21,7 @@ type External struct {
 
 // External returns what Settle last wrote, or nil.
 func (h *Home) External() *External {
-	external, err := ReadJSON[External](h.Path(externalFile))
+	external, err := ReadJSON[External](h.Path(ExternalFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -40,7 +41,7 @@ func (h *Home) Settle(external *External) error {
 	case h.hasTasks():
 		return fmt.Errorf("%s has tasks from other settings of `temporal` and `storage` in sluice.yml; put those back, or name an empty folder in SLUICE_HOME", h.dir)
 	case external == nil:
-		return os.Remove(h.Path(externalFile))
+		return os.Remove(h.Path(ExternalFile))
 	}
-	return WriteJSON(h.Path(externalFile), external)
+	return WriteJSON(h.Path(ExternalFile), external)
 }

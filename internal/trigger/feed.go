@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -119,12 +117,13 @@ func (f *feed) run(ctx context.Context) {
 	}
 }
 
-func (f *feed) path() string {
+// key is where the inbox is kept.
+func (f *feed) key() string {
 	if !f.watched {
-		return f.service.Home.Path("tasks", f.task, "github.json")
+		return "tasks/" + f.task + "/github.json"
 	}
 	sum := sha256.Sum256([]byte(feedKey(f.repo)))
-	return f.service.Home.Path("github", fmt.Sprintf("%x.json", sum[:16]))
+	return fmt.Sprintf("github/%x.json", sum[:16])
 }
 
 func (f *feed) sources() []Source {
@@ -134,40 +133,45 @@ func (f *feed) sources() []Source {
 	return []Source{commandSource}
 }
 
-func (f *feed) load() error {
-	stored, err := store.ReadJSON[inbox](f.path())
+func (f *feed) load(ctx context.Context) error {
+	stored, err := store.Load[inbox](ctx, f.service.Home, f.key())
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		stored = inbox{Format: inboxFormat, Repo: f.repo.URL()}
 	case err != nil:
 		return fmt.Errorf("%w; remove it, and events count from now on", err)
 	case stored.Format > inboxFormat:
-		return fmt.Errorf("%s has format %d and this Sluice reads %d; upgrade Sluice", f.path(), stored.Format, inboxFormat)
+		return fmt.Errorf("%s has format %d and this Sluice reads %d; upgrade Sluice", f.key(), stored.Format, inboxFormat)
 	}
 	if stored.Cursors == nil {
 		stored.Cursors = map[string]tracker.Cursor{}
 	}
+	known := len(stored.Cursors)
 	for _, source := range f.sources() {
 		if _, ok := stored.Cursors[source.Name]; !ok {
 			stored.Cursors[source.Name] = tracker.Cursor{Since: f.from.Add(-firstLook).UTC().Truncate(time.Second)}
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(f.path()), 0o700); err != nil {
-		return err
+	if f.inbox = stored; len(stored.Cursors) == known {
+		return nil
 	}
-	if err := store.WriteJSON(f.path(), stored); err != nil {
-		return err
-	}
-	f.inbox = stored
-	return nil
+	return f.save(ctx)
 }
 
-// turn reads what is new, and handles what is pending.
-func (f *feed) turn(ctx context.Context) (err error) {
-	if f.inbox.Format == 0 {
-		if err := f.load(); err != nil {
-			return err
-		}
+func (f *feed) save(ctx context.Context) error {
+	return store.Save(ctx, f.service.Home, f.key(), f.inbox)
+}
+
+// turn reads what is new, and handles what is pending. Servers take turns, and each goes
+// on from where the last left off.
+func (f *feed) turn(ctx context.Context) error {
+	ctx, unlock, err := f.service.Home.Lock(ctx, f.key())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := f.load(ctx); err != nil {
+		return err
 	}
 	changed := false
 	for _, source := range f.sources() {
@@ -189,7 +193,7 @@ func (f *feed) turn(ctx context.Context) (err error) {
 	}
 	if changed {
 		slices.SortStableFunc(f.inbox.Pending, func(a, b pending) int { return a.At.Compare(b.At) })
-		if err := store.WriteJSON(f.path(), f.inbox); err != nil {
+		if err := f.save(ctx); err != nil {
 			return err
 		}
 	}
@@ -219,7 +223,7 @@ func (f *feed) drain(ctx context.Context) (failures error) {
 			}
 			held[p.Issue], failures = true, fmt.Errorf("%s on #%d: %w", p.Key(), p.Issue, err)
 		}
-		if err := store.WriteJSON(f.path(), f.inbox); err != nil {
+		if err := f.save(ctx); err != nil {
 			return err
 		}
 	}

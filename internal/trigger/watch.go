@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -76,7 +75,7 @@ func (g *GitHub) supervise(ctx context.Context, running *sync.WaitGroup) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for key, f := range g.feeds {
-		if _, err := os.Stat(g.Home.Path("live", f.task)); err == nil {
+		if t, err := g.Home.Task(f.task); err == nil && !t.Finished(ctx) {
 			f.lived = time.Now()
 		}
 		switch {

@@ -9,6 +9,7 @@ package courier
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -31,8 +32,11 @@ const (
 	sweep = 10 * time.Second
 )
 
-// Courier serves the tasks of one state folder.
+// Courier serves the tasks of one state folder, or shares those of a cluster with others.
 type Courier struct {
+	// Relay, if set before the first use, gets the news of this machine's stages in place of Poke.
+	Relay func(id string)
+
 	home     *store.Home
 	temporal client.Client
 	control  *control.Control
@@ -72,20 +76,14 @@ func (c *Courier) Start(ctx context.Context, services []approval.Service) (run f
 	c.mu.Lock()
 	c.ctx, c.services = ctx, services
 	c.mu.Unlock()
-	for _, list := range []func() ([]*store.Task, error){c.home.Outboxes, c.home.Live} {
-		tasks, err := list()
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range tasks {
-			c.Poke(t.ID())
-		}
+	if err := c.CatchUp(ctx); err != nil {
+		return nil, err
 	}
 	return func() {
 		for ctx.Err() == nil {
 			select {
 			case <-time.After(sweep):
-				c.findOrphans()
+				c.findOrphans(ctx)
 			case <-ctx.Done():
 			}
 		}
@@ -102,9 +100,19 @@ func (c *Courier) Start(ctx context.Context, services []approval.Service) (run f
 	}, nil
 }
 
+// CatchUp pokes every task of which there may be something to tell.
+func (c *Courier) CatchUp(ctx context.Context) error {
+	untold, unlisted := c.home.Outboxes()
+	unfinished, err := c.home.Unfinished(ctx)
+	for _, t := range append(untold, unfinished...) {
+		c.Poke(t.ID())
+	}
+	return errors.Join(unlisted, err)
+}
+
 // findOrphans pokes the tasks that have ended with no stage to announce it.
-func (c *Courier) findOrphans() {
-	live, err := c.home.Live()
+func (c *Courier) findOrphans(ctx context.Context) {
+	live, err := c.home.Unfinished(ctx)
 	if err != nil {
 		return
 	}

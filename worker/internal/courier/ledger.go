@@ -1,6 +1,7 @@
 package courier
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +24,8 @@ type ledger struct {
 	Threads map[string]*thread `json:"threads"`
 
 	record *store.Task
+	// write stores it.
+	write func() error
 	// stored says that it is on disk.
 	stored bool
 }
@@ -53,17 +56,19 @@ type posting struct {
 	Ref   string `json:"ref,omitempty"`
 }
 
-func readLedger(record *store.Task) (*ledger, error) {
-	l, err := store.ReadJSON[ledger](record.OutboxPath(ledgerName))
-	switch {
+// readLedger returns a ledger that can be saved for as long as ctx holds the task's lock.
+func readLedger(ctx context.Context, home *store.Home, record *store.Task) (*ledger, error) {
+	key := record.OutboxKey(ledgerName)
+	l, err := store.Load[ledger](ctx, home, key)
+	switch l.stored = err == nil; {
 	case errors.Is(err, fs.ErrNotExist):
-		return &ledger{Format: ledgerFormat, Threads: map[string]*thread{}, record: record}, nil
+		l = ledger{Format: ledgerFormat, Threads: map[string]*thread{}}
 	case err != nil:
 		return nil, err
 	case l.Format > ledgerFormat:
 		return nil, fmt.Errorf("the outbox has format %d and this Sluice reads %d; upgrade Sluice", l.Format, ledgerFormat)
 	}
-	l.record, l.stored = record, true
+	l.record, l.write = record, func() error { return store.Save(ctx, home, key, &l) }
 	return &l, nil
 }
 
@@ -72,7 +77,7 @@ func (l *ledger) save() error {
 		return err
 	}
 	l.stored = true
-	return store.WriteJSON(l.record.OutboxPath(ledgerName), l)
+	return l.write()
 }
 
 // post makes a message once, or tells send that it may have been made.

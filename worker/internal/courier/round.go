@@ -31,7 +31,12 @@ func (c *Courier) round(ctx context.Context, id string) (next plan, err error) {
 	if err != nil {
 		return next, err
 	}
-	l, err := readLedger(record)
+	ctx, unlock, err := c.home.Lock(ctx, "tasks/"+id+"/courier")
+	if err != nil {
+		return next, err
+	}
+	defer unlock()
+	l, err := readLedger(ctx, c.home, record)
 	if err != nil {
 		return next, err
 	}
@@ -46,7 +51,7 @@ func (c *Courier) round(ctx context.Context, id string) (next plan, err error) {
 	var places []approval.Place
 	if unset == nil {
 		if places = c.places(setting); len(places) == 0 && !l.stored {
-			return next, nil
+			return next, record.CloseOutbox()
 		}
 	}
 	state, still, err := c.control.Glance(ctx, id)
@@ -125,7 +130,7 @@ func (r round) run(ctx context.Context) error {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
 	if failing := err != nil; failing != r.thread.Failing {
-		if r.thread.Failing = failing; failing && !r.state.Status.Final() {
+		if r.thread.Failing = failing; failing && !r.state.Status.Final() && r.ledger.record.Held() == nil {
 			// The log is only for people to follow.
 			_ = r.ledger.record.Log().Append(task.Event{Kind: task.EventWarning, Text: fmt.Sprintf("%v; Sluice keeps trying, and approvals can be decided at the terminal", err)})
 		}

@@ -38,8 +38,12 @@ func (s *stage) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActi
 	if info.ActivityType.Name == task.ActivityEnd {
 		s.courier.keepOrigin(ctx, id)
 	}
-	s.courier.Poke(id)
-	defer s.courier.Poke(id)
+	poke := s.courier.Poke
+	if s.courier.Relay != nil {
+		poke = s.courier.Relay
+	}
+	poke(id)
+	defer poke(id)
 	return s.Next.ExecuteActivity(ctx, in)
 }
 
@@ -47,7 +51,8 @@ func (s *stage) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActi
 // round, and a place that follows every task must hear of it all the same.
 func (c *Courier) keepOrigin(ctx context.Context, id string) {
 	setting, err := c.control.Setting(ctx, id)
-	if err != nil || setting.Start.Delegated() || !slices.ContainsFunc(c.places(setting), follows) {
+	// In a cluster, only a server knows the places.
+	if err != nil || setting.Start.Delegated() || c.home.Member() == nil && !slices.ContainsFunc(c.places(setting), follows) {
 		return
 	}
 	record, err := c.home.Task(id)

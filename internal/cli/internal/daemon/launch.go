@@ -58,7 +58,11 @@ func Resume(ctx context.Context, home *store.Home) error {
 // Stop stops the server and waits until its process is gone. It reports whether
 // there was one.
 func Stop(ctx context.Context, home *store.Home) (stopped bool, err error) {
+	unhurried := ctx
 	err = withLaunchLock(ctx, home, func(ctx context.Context) error {
+		if external := home.External(); external != nil && external.Cluster {
+			ctx = unhurried // it may drain for as long as the operator has said
+		}
 		if stopped, err = alive(home); err != nil {
 			return err
 		}
@@ -131,6 +135,9 @@ func settle(ctx context.Context, home *store.Home, keep func(api.Info) bool) (*a
 
 // spawn starts a background server and waits until it answers.
 func spawn(ctx context.Context, home *store.Home) error {
+	if external := home.External(); external != nil {
+		return fmt.Errorf("no server is running for %s, whose tasks are in an external Temporal service; start one with `sluice serve --config %s`", home.Path(), external.Config)
+	}
 	program, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("start the server: %w", err)
