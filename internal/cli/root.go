@@ -113,7 +113,7 @@ Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or a bad file, 3 denied.`
 		a.initCommand(), a.runCommand(), a.shellCommand(), a.lsCommand(), a.showCommand(), a.logsCommand(), a.diffCommand(), a.waitCommand(), a.cancelCommand(),
 		a.schedulesCommand())
 	group(groupApprovals, "Approvals:",
-		a.approvalsCommand(), a.approveCommand(), a.denyCommand())
+		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.answerCommand())
 	group(groupFiles, "Files and records:",
 		a.checkCommand(), a.explainCommand(), a.suggestCommand(), a.schemaCommand(), a.auditCommand(), a.uiCommand())
 	group(groupMachine, "This machine:",

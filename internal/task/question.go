@@ -16,7 +16,7 @@ const MaxAnswer = 8000
 // FromStep reports whether an ask of this kind comes of what a running step does, and
 // so counts toward the task's limit.
 func (k AskKind) FromStep() bool {
-	return slices.Contains([]AskKind{AskRequest, AskAccess, AskQuestion, AskTool, AskWatch}, k)
+	return slices.Contains([]AskKind{AskRequest, AskAccess, AskQuestion, AskTool, AskWatch, AskPin}, k)
 }
 
 // Title is "Question ID" or "Approval ID".

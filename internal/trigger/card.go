@@ -31,7 +31,7 @@ const (
 var subjects = map[task.AskKind]string{
 	task.AskStart: "start", task.AskStep: "run a step", task.AskRequest: "make a request", task.AskPublish: "publish its change",
 	task.AskReport: "post its answer", task.AskTool: "call a tool", task.AskWatch: "go on",
-	task.AskAccess: "be given access", task.AskQuestion: "be told how to go on",
+	task.AskAccess: "be given access", task.AskQuestion: "be told how to go on", task.AskPin: "trust an MCP server's tools",
 }
 
 // renderCard returns a card's comment, and those that go before it if one is too small.
