@@ -19,7 +19,7 @@ var prefixes = map[string]string{"monitoring": "cloudwatch"}
 // renamed holds the operations that IAM knows by another name, or by several.
 var renamed = map[string]string{
 	"sqs:sendmessagebatch": "SendMessage", "sqs:deletemessagebatch": "DeleteMessage", "sqs:changemessagevisibilitybatch": "ChangeMessageVisibility",
-	"sns:publishbatch": "Publish", "kms:reencrypt": unknown,
+	"sns:publishbatch": "Publish", "redshift-data:getstatementresultv2": "GetStatementResult", "kms:reencrypt": unknown,
 	"dynamodb:transactgetitems": unknown, "dynamodb:transactwriteitems": unknown,
 	"dynamodb:executestatement": unknown, "dynamodb:batchexecutestatement": unknown, "dynamodb:executetransaction": unknown,
 }
@@ -36,6 +36,8 @@ var handouts = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 	`cognito-idp:(\w*InitiateAuth|\w*RespondToAuthChallenge|GetTokens\w+|(Create|Describe|Update)UserPoolClient)`,
 	`apigateway:(Create|Get|Import|Update)(Api|UsagePlan)Keys?`, `appsync:(List|Update)ApiKeys?`, `eks:RegisterCluster`, `mq:(Create|Update)User`,
 	`emr-serverless:Get(DashboardForJobRun|ResourceDashboard|SessionEndpoint)`, `lakeformation:Assume\w*`,
+	`codepipeline:(Get(ThirdParty)?JobDetails|PollForJobs)`, `codebuild:StartSandboxConnection`, `sagemaker:StartSession`, `athena:GetSessionEndpoint`,
+	`cognito-idp:AssociateSoftwareToken`, `route53domains:(RetrieveDomainAuthCode|TransferDomainToAnotherAwsAccount)`,
 	`lightsail:(DownloadDefaultKeyPair|CreateBucketAccessKey|GetRelationalDatabaseMasterUserPassword|CreateContainerServiceRegistryLogin)`,
 }, "|") + `)$`)
 
@@ -43,7 +45,7 @@ var handouts = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 func HandsOut(action string) bool { return handouts.MatchString(action) }
 
 // issuers hand out credentials in so many ways that nothing unknown is sent to them.
-var issuers = strings.Fields(`cognito-identity cognito-idp ecr ecr-public eks-auth iam oidc rolesanywhere secretsmanager signin ssm sso sts`)
+var issuers = strings.Fields(`codepipeline cognito-identity cognito-idp ecr ecr-public eks-auth iam oidc rolesanywhere secretsmanager signin ssm sso sts`)
 
-// handoutPath finds such an operation in a path that is not a known route.
-var handoutPath = regexp.MustCompile(`(?i)token|credential|password|api-?keys?|usageplans.*keys|keys-and-certificate|assume-?role`)
+// handoutWords finds such an operation in what a call that is not known says of itself.
+var handoutWords = regexp.MustCompile(`(?i)token|credential|password|api-?keys?|usageplans.*keys|keys-and-certificate|assume-?role`)
