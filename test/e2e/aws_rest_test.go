@@ -126,7 +126,7 @@ func TestAWSSessionsAreReplacedWithoutTheClientNoticing(t *testing.T) {
 	s.credentials = strings.Replace(s.credentials, address, front, 1)
 	s.configure(fmt.Sprintf("images: {aws: %q}", image))
 	// One upload lasts through all the sessions, and no call is tried twice.
-	id := s.start(awsTask("  allow: [aws: 's3:*', http: GET http://api.test/flag]", `
+	id := s.start(awsTask("  allow: [aws: 's3:* arn:aws:s3:::reports*', http: GET http://api.test/flag]", `
 import time
 s3 = boto3.client("s3", config=patient.merge(botocore.config.Config(retries={"total_max_attempts": 1})))
 s3.create_bucket(Bucket="reports")

@@ -107,7 +107,7 @@ func (c *Call) add(name, resource string) {
 
 // addUnknown names a call that could be any of its service's.
 func (r Request) addUnknown(c *Call, service string) error {
-	path, _ := url.PathUnescape(r.URL.Path()) // it is canonical
+	path, _ := url.PathUnescape(r.URL.Path())                       // it is canonical
 	form, _ := url.ParseQuery(r.URL.Query() + "&" + string(r.Body)) // it may be no form
 	if slices.Contains(issuers, service) || handoutWords.MatchString(fmt.Sprint(path, r.Header["X-Amz-Target"], form["Action"])) {
 		return fmt.Errorf("this call to %s cannot be named, and may hand a credential to the sandbox", service)
