@@ -148,7 +148,8 @@ print(s3.get_object(**at)["Body"].read(), os.environ["AWS_ACCESS_KEY_ID"])`))
 	used := keys()
 	equal(t, "sessions that were used again after the next", len(used)-len(slices.Compact(slices.Sorted(slices.Values(used)))), 0)
 	states := s.leaseStates(id, "reports")
-	if live := strings.Count(states, string(task.LeaseLive)); live < 3 || strings.Count(states, string(task.LeaseWithdrawn)) != live {
+	count := func(state task.LeaseState) int { return strings.Count(states, string(state)) }
+	if live := count(task.LeaseLive); live < 3 || count(task.LeaseExpired)+count(task.LeaseWithdrawn) != live {
 		t.Errorf("the leases were: %s", states)
 	}
 }

@@ -233,7 +233,7 @@ node -e 'fetch("https://api.test/node", {method: "POST", body: "x", signal: Abor
 
 func TestClientsNpmWithAScopedName(t *testing.T) {
 	parallel(t)
-	s := newShell(t)
+	s := newShell(t, clientsDriver)
 	files := filepath.Join(s.dir, "mirror")
 	writeFile(t, filepath.Join(files, "package/package.json"), `{"name": "@acme/dep", "version": "1.0.0"}`, 0o644)
 	onHost(t, files, "tar", "-czf", "dep.tgz", "package")
