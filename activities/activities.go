@@ -48,6 +48,9 @@ func Register(w worker.ActivityRegistry, r *runner.Runner) {
 	add(w, task.ActivityLift, func(ctx context.Context, _ string, _ task.Ref) (task.Recorded, error) {
 		return r.AwaitLift(ctx, activity.GetWorkerStopChannel(ctx))
 	})
+	add(w, task.ActivityCollect, func(ctx context.Context, id string, refs task.SubTaskRefs) (task.Collected, error) {
+		return r.Collect(ctx, task.Ref{ID: id, Epoch: refs.Epoch}, refs.SubTasks)
+	})
 	add(w, task.ActivityStep, func(ctx context.Context, id string, step task.StepRef) (task.StepOutcome, error) {
 		return r.RunStep(ctx, task.Ref{ID: id, Epoch: step.Epoch}, step.Number, activity.GetWorkerStopChannel(ctx))
 	})

@@ -36,6 +36,9 @@ const (
 	KindSending  Kind = "sending"  // an approval is used up
 	KindReply    Kind = "reply"    // what came of a request that was let through
 	KindClosed   Kind = "closed"   // a tunnel, WebSocket or gRPC call ended, with the bytes since its reply
+	KindDelegate Kind = "delegate" // a call is given the SubTask, which is new if that has its Start; or is refused
+	KindInherit  Kind = "inherit"  // a sub-task has taken over its parent's marks, images and setup
+	KindResult   Kind = "result"   // what came of the SubTask
 	KindChange   Kind = "change"   // the change and its verdict
 	KindPublish  Kind = "publish"  // a push or a pull request is about to be made or, with Published, was
 	KindEnd      Kind = "end"      // how the task ended
@@ -82,6 +85,8 @@ type Record struct {
 	Marks []string `json:"marks,omitempty"`
 	// Content is a short hash of a request's body and range. It is empty if there is neither.
 	Content string `json:"content,omitempty"`
+	// Read says where a parent or a sub-task has had data from, a line for each.
+	Read []string `json:"read,omitempty"`
 	// Sent is how many bytes of a request had left when its reply came.
 	Sent int64 `json:"sent,omitempty"`
 	// Received is how many bytes a stream brought.
@@ -128,5 +133,6 @@ type Record struct {
 	Decision  *task.Signed[task.Decision] `json:"decision,omitempty"`
 	Change    *task.Change                `json:"change,omitempty"`
 	Review    *task.Review                `json:"review,omitempty"`
+	SubTask   *task.SubTask               `json:"sub_task,omitempty"`
 	Ending    *task.Ending                `json:"ending,omitempty"`
 }

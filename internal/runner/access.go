@@ -127,11 +127,8 @@ func (c *setting) refuseAccess(call toolCall, rule policy.Rule, why string) erro
 func (b *book) access(p policy.Policy, request string, action policy.Action) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.findLast(func(e *askEntry) bool { return e.refusal != "" && e.Action == request }) != nil {
+	if b.refusedBefore(request) {
 		return ""
 	}
-	if e := b.findLast(func(e *askEntry) bool { return e.approved() && rules.Covers(e.Ask, p, action) }); e != nil {
-		return e.ID
-	}
-	return ""
+	return b.grant(func(e *askEntry) bool { return e.approved() && rules.Covers(e.Ask, p, action) })
 }

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/changecheck"
@@ -86,8 +85,7 @@ func (s *session) raise(exchange uint64, ask task.Ask, match func(*askEntry) boo
 
 // holdLocked makes an ask of a running step, within the task's limit, and has the step paused.
 func (s *session) holdLocked(exchange uint64, ask task.Ask) (string, error) {
-	made := slices.DeleteFunc(slices.Clone(s.book.asks), func(e *askEntry) bool { return !e.Kind.FromStep() })
-	if len(made) >= s.file.Limits.Asks {
+	if !s.book.takeOne(countAsks, s.file.Limits.Asks) {
 		s.overAsked.Store(true)
 		return "", fmt.Errorf("it needs approval, and %w", s.over(limitAsks))
 	}

@@ -26,8 +26,12 @@ type book struct {
 	tools   toolVerdicts
 	watched watching
 	// holding has the ask of each exchange of this step and sandbox that was held.
-	holding map[uint64]*held
-	read    readings
+	holding  map[uint64]*held
+	read     readings
+	subTasks subTasks
+	// family is nil for a task with no parent and no sub-task.
+	family  atomic.Pointer[family]
+	lineage []task.Delegation
 	// sent counts the bytes that have left. The journal has those of requests that ended.
 	sent atomic.Int64
 	// awake says that the step runs, and that decided requests may go.
@@ -53,6 +57,8 @@ type progress struct {
 	// pins are the listings of tools that it has trusted, and modules those of its own tools.
 	pins    []task.Pin
 	modules []journal.Module
+	// inherited says that a sub-task has all that it takes over from its parent.
+	inherited bool
 	// informed says that the sandbox has the task's context.
 	informed bool
 	// commands counts every start of a step, with those that a resume has undone.
@@ -84,13 +90,19 @@ func (b *book) openLocked() (err error) {
 	if b.journal != nil {
 		return nil
 	}
-	b.known, b.asks, b.holding, b.read = progress{}, nil, map[uint64]*held{}, readings{}
-	b.models, b.tools, b.watched = newModelUse(), toolVerdicts{}, watching{}
+	b.blank()
 	b.journal, err = journal.Open(b.store.JournalDir(), b.apply)
 	if errors.Is(err, journal.ErrChanged) {
 		return task.Permanent(err)
 	}
 	return err
+}
+
+// blank readies the book for its first record.
+func (b *book) blank() {
+	b.known, b.asks, b.holding, b.read = progress{}, nil, map[uint64]*held{}, readings{}
+	b.models, b.tools, b.watched = newModelUse(), toolVerdicts{}, watching{}
+	b.subTasks = subTasks{}
 }
 
 func (b *book) close() {
@@ -139,6 +151,8 @@ func (b *book) apply(r journal.Record) {
 	p.applyToRecovery(r)
 	p.given.apply(r)
 	b.models.apply(r)
+	b.subTasks.apply(r, len(p.exits))
+	defer b.tellFamily(r)
 	b.applyToTools(r)
 	defer b.applyToWatch(r)
 	switch r.Kind {
@@ -175,6 +189,9 @@ func (b *book) apply(r journal.Record) {
 		if r.Module != nil && r.Step == "" {
 			p.modules = append(p.modules, *r.Module)
 		}
+	case journal.KindInherit, journal.KindResult:
+		p.inherited = p.inherited || r.Kind == journal.KindInherit
+		b.read.others = append(b.read.others, r.Read...)
 	case journal.KindContext:
 		p.informed = true
 	case journal.KindCommand:

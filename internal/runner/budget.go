@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ const (
 func (l ledger) Reserve(ctx context.Context, record journal.Record, least, most task.Spend) (models.Reservation, error) {
 	record.Step = l.step
 	request := budget.Request{
-		Task: l.store.ID(), Repo: l.repoName(), Standing: l.book.standing, Least: least, Most: most,
+		Task: l.start.Root(), Repo: l.repoName(), Standing: l.book.standing, Least: least, Most: most,
 		Limits: []budget.Limit{
 			{Name: budgetTask, Spend: l.file.Limits.Budget},
 			{Name: budgetCeiling, Spend: l.config.Budgets.Task},
@@ -150,28 +151,30 @@ func (b *book) askForMore(ctx context.Context) (other <-chan struct{}, mine bool
 	return nil, true
 }
 
-// standing returns what the task has been charged, and the raises that people approved.
+// standing returns what the task's family has been charged, and the raises that people approved.
 func (b *book) standing() (task.Spend, []task.Raise) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var raises []task.Raise
-	for _, e := range b.asks {
+	for _, e := range b.familyAsks() {
 		if e.approved() {
 			raises = append(raises, e.Raises...)
 		}
 	}
-	return b.models.total().Spend(), raises
+	return b.models.total().Spend().Plus(b.relatives().spend), raises
 }
 
 // overBudget returns an overLimit once a budget has run out for good.
 func (b *book) overBudget() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.models.stopped != "" {
-		return overLimit(b.models.stopped)
+	if stopped := cmp.Or(b.models.stopped, b.relatives().stopped); stopped != "" {
+		return overLimit(stopped)
 	}
-	if e := b.findLast(func(e *askEntry) bool { return len(e.Raises) > 0 && e.closed && !e.approved() }); e != nil {
-		return overLimit(fmt.Sprintf("the task reached its budget for models, and got no more (approval %s: %s)", e.ID, e.refusal))
+	for _, e := range b.familyAsks() {
+		if len(e.Raises) > 0 && e.closed && !e.approved() {
+			return overLimit(fmt.Sprintf("the task reached its budget for models, and got no more (approval %s: %s)", e.ID, e.refusal))
+		}
 	}
 	return nil
 }

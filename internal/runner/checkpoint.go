@@ -35,7 +35,7 @@ func (s *session) inTime(ctx context.Context, most time.Duration) (context.Conte
 func (s *session) timeLeft() time.Duration {
 	p := s.book.progress()
 	p.stopClock(time.Now())
-	return s.file.Limits.Time - p.used
+	return s.file.Limits.Time - p.used - s.book.relatives().time
 }
 
 func (s *session) archives() archive.Folder { return archive.Folder(s.store.LivePath("archives")) }

@@ -22,13 +22,10 @@ func (d desk) Granted(ask task.Ask) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// Whether a no stands for this request too depends on its body, which Ask has.
-	if d.findLast(func(e *askEntry) bool { return e.refusal != "" && e.Action == ask.Action }) != nil {
+	if d.refusedBefore(ask.Action) {
 		return ""
 	}
-	if e := d.findLast(func(e *askEntry) bool { return e.covers(ask) }); e != nil {
-		return e.ID
-	}
-	return ""
+	return d.grant(func(e *askEntry) bool { return e.covers(ask) })
 }
 
 // covers reports whether e was approved for the task, by those whom ask is for
@@ -69,14 +66,14 @@ func (d desk) Ask(exchange uint64, ask task.Ask) (string, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, e := range d.asks {
+	for _, e := range d.familyAsks() {
 		switch {
 		case e.Kind != task.AskRequest:
 			continue
 		// Headers do not count here, or a client's request IDs would ask again.
 		case e.refusal != "" && e.Action == ask.Action && e.Body == ask.Body:
 			return "", fmt.Errorf("it was refused before, as approval %s: %s", e.ID, e.refusal)
-		case e.Digest == ask.Digest && e.Reason == ask.Reason && e.answers(ask) && !e.withdrawn && !e.spent:
+		case e.Task == d.store.ID() && e.Digest == ask.Digest && e.Reason == ask.Reason && e.answers(ask) && !e.withdrawn && !e.spent:
 			return e.ID, d.recordLocked(journal.Record{Kind: journal.KindAsk, Step: e.Step, Exchange: exchange, Approval: e.ID})
 		}
 	}

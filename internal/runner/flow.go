@@ -122,7 +122,7 @@ func (f flow) Send(bytes int64) error {
 	if halt := f.runner.home.Halted(); halt != nil {
 		return halt
 	}
-	if f.book.sent.Add(bytes) <= f.file.Limits.Sent {
+	if f.book.sent.Add(bytes)+f.book.relatives().sent <= f.file.Limits.Sent {
 		return nil
 	}
 	f.overSent.Store(true)

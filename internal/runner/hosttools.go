@@ -36,6 +36,7 @@ func (c *setting) hostTools(step int) []hostTool {
 	}
 	return slices.Concat(
 		c.askingTools(),
+		c.delegateTools(),
 	)
 }
 

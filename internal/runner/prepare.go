@@ -19,8 +19,14 @@ import (
 // Plan checks a start's signature, opens the task's journal with it, and
 // describes the task.
 func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.Start]) (task.Plan, error) {
+	if err := r.adopt(id, signed); err != nil {
+		return task.Plan{}, err
+	}
 	return exclusively(ctx, r, id, func(ctx context.Context, s *session) (task.Plan, error) {
 		if err := s.begin(ctx, signed); err != nil {
+			return task.Plan{}, err
+		}
+		if err := s.inherit(); err != nil {
 			return task.Plan{}, err
 		}
 		c, err := s.setting()
@@ -46,7 +52,7 @@ func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.St
 		for _, source := range c.sources() {
 			plan.Credentials = append(plan.Credentials, source.Name)
 		}
-		if c.forge == nil && c.findForge() != nil {
+		if c.forge == nil && c.findForge() != nil && !s.start.Delegated() {
 			plan.Warning = "there is no GitHub token, so no pull request will be opened; set GH_TOKEN, run `gh auth login`, or name an App in sluice.yml"
 			s.warn(plan.Warning)
 		}

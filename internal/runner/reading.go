@@ -15,6 +15,8 @@ const (
 	// maxSources bounds the sources that are told apart, and shownSources those on a card.
 	maxSources   = 10_000
 	shownSources = 20
+
+	withCredential = ", with the credential "
 )
 
 // source is where a task has had data from.
@@ -25,6 +27,8 @@ type readings struct {
 	replies map[source]int
 	// credentials has those of the requests that have no reply yet.
 	credentials map[uint64]string
+	// others has the lines of its parent and its sub-tasks.
+	others []string
 }
 
 func (r *readings) apply(record journal.Record) {
@@ -64,12 +68,16 @@ func (r *readings) lines() []string {
 	for _, from := range sources[:min(len(sources), shownSources)] {
 		line := fmt.Sprintf("%s: %s", from.origin, count(r.replies[from], "request"))
 		if from.credential != "" {
-			line += ", with the credential " + from.credential
+			line += withCredential + from.credential
 		}
 		lines = append(lines, line)
 	}
 	if more := len(sources) - shownSources; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more, which the journal names", more))
 	}
-	return lines
+	others := slices.Clone(r.others)
+	slices.SortStableFunc(others, func(a, b string) int {
+		return cmp.Compare(strings.Count(b, withCredential), strings.Count(a, withCredential))
+	})
+	return append(lines, firstFew(others, shownSources)...)
 }

@@ -76,6 +76,7 @@ func (s *session) connect(ctx context.Context, rules *gate.Rules) error {
 	if err != nil {
 		return err
 	}
+	s.delegator.link.Store(link)
 	options := gate.Options{
 		Spool: s.store.LivePath(spoolDir), Blobs: s.store, Record: s.book.record, Refused: s.refused,
 		Desk: desk{s.book, s},

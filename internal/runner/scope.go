@@ -31,6 +31,9 @@ func (c *setting) describeScope(step, most int) string {
 	whole := c.file.WholeScope()
 	whole.Otherwise = cmp.Or(whole.Otherwise, new(policy.Ask))
 	text := describeLayer("The task's scope", whole, most)
+	for _, above := range c.file.Above {
+		text += describeLayer("The step that delegated narrows it", above.Scope, most)
+	}
 	if own := c.file.Steps[step].Scope; own != nil {
 		text += describeLayer("This step narrows it", *own, most)
 	}

@@ -42,7 +42,8 @@ type session struct {
 	// overSent says that one went past the limit on what the task may send.
 	overSent atomic.Bool
 	// expire is how long a new ask waits, as a time.Duration.
-	expire atomic.Int64
+	expire    atomic.Int64
+	delegator delegator
 
 	// turn is held by the stage that is running, and guards the fields below.
 	turn   chan struct{}
@@ -93,7 +94,7 @@ func (s *session) admitted() error {
 	if s.file.ApproveStart && !s.book.approved(task.AskStart, startDigest(s.start)) {
 		return task.Permanent(errors.New("nobody has approved the task's start"))
 	}
-	return nil
+	return s.inFamily()
 }
 
 func (s *session) load(signed task.Signed[task.Start]) error {
@@ -111,6 +112,9 @@ func (s *session) load(signed task.Signed[task.Start]) error {
 	file, err := taskfile.Parse(start.FileName, text)
 	if err == nil && start.Shell != nil {
 		file.ForShell()
+	}
+	if err == nil {
+		file, err = s.narrowed(file, start)
 	}
 	s.start, s.file = start, file
 	return task.Permanent(err)

@@ -44,10 +44,10 @@ func (r *Runner) RunStep(ctx context.Context, ref task.Ref, number int, stop <-c
 		case p.lost:
 		case s.setupDone():
 			err = task.Permanent(errors.New("what setup left has not been saved"))
-		case len(s.book.openAsks()) == 0:
+		case !s.book.waits():
 			err = s.runStep(ctx, *next, stop)
 		}
-		if err == nil && len(s.book.openAsks()) > 0 && (s.running || s.link == nil) {
+		if err == nil && s.book.waits() && (s.running || s.link == nil) {
 			err = s.freeze(ctx)
 		}
 		if err := s.survive(err); err != nil {
@@ -64,9 +64,9 @@ func (s *session) outcome(number int) task.StepOutcome {
 	const shownOutput = 200
 	exits := s.book.progress().exits
 	if number >= len(exits) {
-		outcome := task.StepOutcome{Asks: s.waitingAsks(), Journal: s.book.head()}
-		// A person's answer is kept for the step that runs again.
-		if len(outcome.Asks) == 0 {
+		outcome := task.StepOutcome{Asks: s.waitingAsks(), SubTasks: s.book.openSubTasks(), Journal: s.book.head()}
+		// A person's answer, or a sub-task's, is kept for the step that runs again.
+		if len(outcome.Asks)+len(outcome.SubTasks) == 0 {
 			outcome.Lost = s.lostCause()
 		}
 		return outcome
@@ -264,7 +264,7 @@ func (s *session) watch(ctx context.Context, timeout time.Duration, stop <-chan 
 	}
 	p := s.book.progress()
 	p.stopClock(time.Now())
-	left, late := s.file.Limits.Time-p.used, s.over(limitTime)
+	left, late := s.timeLeft(), s.over(limitTime)
 	if own := timeout - (p.used - p.usedBefore); timeout > 0 && own < left {
 		left, late = own, errTimeout
 	}
@@ -284,6 +284,9 @@ func (s *session) watch(ctx context.Context, timeout time.Duration, stop <-chan 
 		case <-ticks.C:
 			if s.runner.home.Halted() != nil {
 				return errPaused
+			}
+			if s.timeLeft() <= 0 { // sub-tasks beside this one use the same time
+				return s.over(limitTime)
 			}
 			if err := s.exceeded(); err != nil {
 				return err

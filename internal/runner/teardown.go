@@ -132,6 +132,7 @@ func (r *Runner) End(ctx context.Context, id string, ending task.Ending) (task.L
 			return leases, err
 		}
 		if s.book.open() == nil && s.book.progress().ending == nil {
+			s.endSubTasks(ctx)
 			s.release(ctx)
 			if err := s.book.record(journal.Record{Kind: journal.KindEnd, Ending: &ending}); err != nil {
 				s.warn("the task's end is not in its journal: " + err.Error())

@@ -82,7 +82,7 @@ func (c *setting) reviewTools(step string, p policy.Policy) gate.Review {
 
 // judgedAtTheGate names the tools whose calls pass the gate, so that nobody is asked twice.
 func (c *setting) judgedAtTheGate() []string {
-	tools := c.file.RemoteServers()
+	tools := append(c.file.RemoteServers(), "sluice/"+delegateToolName)
 	for _, tool := range c.file.Tools {
 		tools = append(tools, "sluice/"+tool.Name)
 	}
@@ -177,7 +177,7 @@ func (c *setting) toolAsk(exchange uint64, ask task.Ask) (*askEntry, error) {
 			return e, nil
 		}
 	}
-	if b.stepAsks() >= c.file.Limits.Asks {
+	if !b.takeOne(countAsks, c.file.Limits.Asks) {
 		c.overAsked.Store(true)
 		return nil, c.over(limitAsks)
 	}

@@ -17,6 +17,8 @@ const maxInline = 2 << 10
 // modelUse is what the journal says of a task's model calls.
 type modelUse struct {
 	steps []task.StepUsage
+	// delegated is what each sub-task that has ended used. The budget has that from the family.
+	delegated []task.StepUsage
 	// results has the key of each tool result.
 	results map[string]bool
 	// stopped says which budget has run out.
@@ -42,6 +44,11 @@ func (m *modelUse) apply(r journal.Record) {
 	case journal.KindToolResult:
 		m.results[r.Tool.Key] = r.Tool.Key != ""
 		return
+	case journal.KindResult:
+		if used := r.SubTask.Result.Usage; used != nil {
+			m.delegated = append(m.delegated, task.StepUsage{Step: r.Action, Usage: *used})
+		}
+		return
 	case journal.KindBudget:
 		m.stopped = r.Reason
 		return
@@ -55,14 +62,15 @@ func (m *modelUse) apply(r journal.Record) {
 	m.steps[i].Usage = m.steps[i].Plus(change)
 }
 
-// usage returns what the task has used so far, or nil if it has called no model.
+// usage returns what the task and its ended sub-tasks have used, or nil if they have called no model.
 func (b *book) usage() *task.Used {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.models.steps) == 0 {
+	all := modelUse{steps: slices.Concat(b.models.steps, b.models.delegated)}
+	if len(all.steps) == 0 {
 		return nil
 	}
-	return &task.Used{Usage: b.models.total(), Steps: slices.Clone(b.models.steps)}
+	return &task.Used{Usage: all.total(), Steps: all.steps}
 }
 
 func (m *modelUse) total() (total task.Usage) {

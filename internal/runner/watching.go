@@ -75,7 +75,7 @@ func (c *setting) askIfUnusual(step int) (bool, error) {
 	b.watched.limits = &watch.Limits{Task: c.file.Watch, Operator: c.config.Watch}
 	symptoms := b.unasked()
 	for _, symptom := range symptoms {
-		if b.stepAsks() >= c.file.Limits.Asks {
+		if !b.takeOne(countAsks, c.file.Limits.Asks) {
 			b.watched.stopped = fmt.Sprintf("%s needs approval, and %v", watch.Name(symptom), c.over(limitAsks))
 			return len(b.openAsksLocked()) > 0, nil
 		}
@@ -90,16 +90,6 @@ func (c *setting) askIfUnusual(step int) (bool, error) {
 		}
 	}
 	return len(symptoms) > 0, nil
-}
-
-// stepAsks counts the asks that limits.asks bounds.
-func (b *book) stepAsks() (n int) {
-	for _, e := range b.asks {
-		if e.Kind == task.AskRequest || e.Kind == task.AskTool || e.Kind == task.AskWatch {
-			n++
-		}
-	}
-	return n
 }
 
 // overWatch returns an overLimit once a person has not let the task go on.

@@ -70,6 +70,9 @@ func (f *File) Delegate(index int, name string, request SubTask) (*File, error) 
 	if sub.Credentials, err = request.kept(f.Credentials); err != nil {
 		return nil, err
 	}
+	sub.MCP = slices.DeleteFunc(slices.Clone(f.MCP), func(s MCPServer) bool {
+		return s.Credential != "" && !slices.Contains(sub.Credentials, s.Credential)
+	})
 	if from.Scope != nil {
 		sub.Above = append(slices.Clone(f.Above), Layer{from.Name, *from.Scope})
 	}
