@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/sluice-run/sluice/integrations/mcp"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/gate"
 	"github.com/sluice-run/sluice/internal/lease"
@@ -50,6 +51,9 @@ func (s *session) setting() (*setting, error) {
 		if _, ok := cfg.Credentials[name]; !ok {
 			return nil, task.Permanent(fmt.Errorf("the task uses the credential %s, which is not under `credentials` in sluice.yml", name))
 		}
+	}
+	if err := mcp.Check(s.file, cfg); err != nil {
+		return nil, task.Permanent(err)
 	}
 	if c.providers, err = c.findProviders(); err != nil {
 		return nil, err
@@ -102,6 +106,7 @@ func (c *setting) rules(step int) *gate.Rules {
 	if c.scout.own != "" {
 		rules.Protocols = nil
 	}
+	rules.Protocols = append(rules.Protocols, c.mcpProtocol(step, rules.Network))
 	rules.Protocols = append(rules.Protocols, toolbox{c.hostTools(step), step, rules.Policy})
 	rules.Protocols = append(rules.Protocols, c.models(step, rules.Policy))
 	rules.Protocols = append(rules.Protocols, c.awsProtocols()...)
