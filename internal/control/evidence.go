@@ -70,9 +70,12 @@ func (c *Control) WitnessAll(ctx context.Context) error {
 	}
 	var first error
 	failures := 0
-	for _, record := range unsigned {
+	for i, record := range unsigned {
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if i%10 == 9 {
+			_ = evidence.Open(c.home).Update(ctx) // it only makes the ledger's end quicker to find
 		}
 		err := record.Refresh(ctx)
 		if segments, _ := os.ReadDir(record.JournalDir()); err == nil && len(segments) > 0 {

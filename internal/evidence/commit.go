@@ -53,7 +53,7 @@ type Match struct {
 // Provenance is where a commit comes from.
 type Provenance struct {
 	Commit string `json:"commit"`
-	// OK says that signed bundles account for all of the commit.
+	// OK says that the commit is what Matches did, no more and no less.
 	OK      bool    `json:"ok"`
 	Matches []Match `json:"matches"`
 	// Lines counts the commit's changed lines, and Unexplained those that none of Matches made.
@@ -72,8 +72,18 @@ var (
 // every certainty but Claimed rests on the commit's ID or content, and on a bundle that holds.
 func (l Ledger) Trace(ctx context.Context, c Commit) (Provenance, error) {
 	p := Provenance{Commit: c.ID, Matches: []Match{}}
-	unexplained := map[edit]int{}
-	own, err := readPatch(bytes.NewReader(c.Patch), func(e edit) { unexplained[e]++; p.Lines++ })
+	// balance comes to nothing if the commit is the sum of its parts. One task may undo another's line.
+	unexplained, balance := map[edit]int{}, map[[16]byte]int{}
+	weigh := func(e edit, sign int) {
+		if balance[e.what] += sign * e.count; balance[e.what] == 0 {
+			delete(balance, e.what)
+		}
+	}
+	own, err := readPatch(bytes.NewReader(c.Patch), func(e edit) {
+		unexplained[e]++
+		p.Lines++
+		weigh(e, 1)
+	})
 	if err != nil {
 		return p, err
 	}
@@ -99,7 +109,7 @@ func (l Ledger) Trace(ctx context.Context, c Commit) (Provenance, error) {
 		if m.Certainty != Claimed {
 			p.OK, p.Unexplained = true, 0
 		} else if _, err := readPatch(&diff, func(e edit) {
-			if unexplained[e] > 0 {
+			if weigh(e, -1); unexplained[e] > 0 {
 				unexplained[e]--
 				m.Certainty, m.Lines, p.Unexplained = Part, m.Lines+1, max(p.Unexplained-1, 0)
 			}
@@ -108,7 +118,7 @@ func (l Ledger) Trace(ctx context.Context, c Commit) (Provenance, error) {
 		}
 		p.Matches = append(p.Matches, m)
 	}
-	p.OK = p.OK || p.Lines > 0 && p.Unexplained == 0
+	p.OK = p.OK || p.Lines > 0 && p.Unexplained == 0 && len(balance) == 0
 	slices.SortStableFunc(p.Matches, func(a, b Match) int {
 		return slices.Index(certainties, a.Certainty) - slices.Index(certainties, b.Certainty)
 	})

@@ -63,7 +63,7 @@ func TestP9ACommitIsTracedByItsChangeAndNotByItsTrailer(t *testing.T) {
 	first, sha := publish()
 	expect("its own", head(), "true 0, exact "+first)
 	expect("its ID alone", Commit{ID: sha[:7]}, "true 0, exact "+first)
-	change("k\n", "k\nmore\n")
+	change("fixed\n", "fixed better\n")
 	second, both := publish()
 
 	from := func(old, text string) {
@@ -81,6 +81,9 @@ func TestP9ACommitIsTracedByItsChangeAndNotByItsTrailer(t *testing.T) {
 	change("fixed", " fixed")
 	run("commit", "-qa", "--amend", "--no-edit")
 	expect("amended in its white space", head(), "false 1, part "+first)
+	change(" fixed", "g")
+	run("commit", "-qa", "--amend", "--no-edit")
+	expect("with a part left out", head(), "false 0, part "+first)
 	from("a\n", "z\n")
 	run("merge", "-q", "--no-ff", "-m", "Merge", both)
 	expect("two merged", head(), "true 0, part "+first+", part "+second)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"time"
+
+	"github.com/sluice-run/sluice/internal/bucket"
 )
 
 // ErrNoBundle means that the ledger does not have a task.
@@ -56,6 +58,8 @@ func (l Ledger) Export(ctx context.Context, entry Entry) (io.ReadCloser, error) 
 	if errors.Is(err, fs.ErrNotExist) {
 		err = &Fault{Kind: Deleted, Entry: entry.Number, Task: entry.Task,
 			Message: fmt.Sprintf("the bundle of task %s, signed on %s, was deleted", entry.Task, entry.Time.Format(time.DateOnly))}
+	} else if errors.Is(err, bucket.ErrForeign) {
+		err = faultf(Changed, "the bundle cannot be read: %v", bucket.ErrForeign)
 	}
 	return r, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"strconv"
 	"strings"
@@ -88,7 +89,9 @@ func (l Ledger) numbers(ctx context.Context, after int64) (numbers []int64, err 
 // does not hold. Then only the link's digest is set, so that the ledger can go on.
 func (l Ledger) entry(ctx context.Context, number int64) (link, error) {
 	r, _, err := l.Objects.Get(ctx, entryKey(number))
-	if err != nil {
+	if errors.Is(err, bucket.ErrForeign) {
+		return link{}, &Fault{Kind: Changed, Entry: number, Message: fmt.Sprintf("entry %d cannot be read: %v", number, bucket.ErrForeign)}
+	} else if err != nil {
 		return link{}, err
 	}
 	defer r.Close()
@@ -126,14 +129,22 @@ func parseEntry(line []byte, trusted []ed25519.PublicKey) (link, error) {
 
 // last returns the number of the newest entry, or 0.
 func (l Ledger) last(ctx context.Context) (int64, error) {
-	// The index saves listing them all, unless it is of another ledger.
-	known := max(l.lastRow().Entry-1, 0)
-	numbers, err := l.numbers(ctx, known)
-	if err == nil && len(numbers) == 0 && known > 0 {
-		numbers, err = l.numbers(ctx, 0)
+	// The index is seldom far behind, and saves listing them all.
+	const near = 16
+	known, hint := int64(0), l.lastRow().Entry
+	for number := hint; hint > 0 && number < hint+near; number++ {
+		r, _, err := l.Objects.Get(ctx, entryKey(number))
+		if errors.Is(err, fs.ErrNotExist) && known > 0 {
+			return known, nil
+		} else if err != nil {
+			break
+		}
+		r.Close()
+		known = number
 	}
+	numbers, err := l.numbers(ctx, known)
 	if len(numbers) == 0 {
-		return 0, err
+		return known, err
 	}
 	return numbers[len(numbers)-1], err
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"slices"
 )
 
 // Fingerprint tells a change again in another commit. White space counts.
@@ -19,7 +20,11 @@ type Fingerprint struct {
 
 // edit stands for one line that a patch adds to a file or takes from it, for a
 // file's mode, or for a binary file's content.
-type edit [16]byte
+type edit struct {
+	what [16]byte
+	// count is 1, or -1 for a line that is taken.
+	count int
+}
 
 // readPatch reads what `git diff-tree --patch --binary` prints. each may be nil.
 func readPatch(patch io.Reader, each func(edit)) (Fingerprint, error) {
@@ -29,10 +34,19 @@ func readPatch(patch io.Reader, each func(edit)) (Fingerprint, error) {
 	note := func(line []byte) {
 		whole.Write(line)
 		changed.Write(line)
-		if each != nil {
-			sum := sha256.Sum256(append(file[:len(file):len(file)], line...))
-			each(edit(sum[:len(edit{})]))
+		if each == nil {
+			return
 		}
+		e := edit{count: 1}
+		if line[0] == '-' {
+			e.count = -1
+		}
+		if inHunk {
+			line = append([]byte{'+'}, line[1:]...)
+		}
+		sum := sha256.Sum256(slices.Concat(file, line))
+		copy(e.what[:], sum[:])
+		each(e)
 	}
 	for lines := bufio.NewReaderSize(patch, 64<<10); ; {
 		line, err := shortLine(lines)
@@ -76,7 +90,7 @@ func shortLine(lines *bufio.Reader) ([]byte, error) {
 		return line, err
 	}
 	start, sum := bytes.Clone(line[:64]), sha256.New()
-	for sum.Write(line); errors.Is(err, bufio.ErrBufferFull); sum.Write(line) {
+	for sum.Write(line[1:]); errors.Is(err, bufio.ErrBufferFull); sum.Write(line) {
 		line, err = lines.ReadSlice('\n')
 	}
 	return sum.Sum(start), err

@@ -1,6 +1,10 @@
 package journal
 
-import "github.com/sluice-run/sluice/policy"
+import (
+	"fmt"
+
+	"github.com/sluice-run/sluice/policy"
+)
 
 // The kinds of record about what a task was told and held to.
 const (
@@ -35,7 +39,11 @@ type Scope struct {
 func ScopeOf(layer string, s policy.Scope) Scope {
 	written := func(rules []policy.Rule) (texts []string) {
 		for _, rule := range rules {
-			texts = append(texts, rule.String())
+			text := rule.String()
+			for _, own := range (policy.Scope{Ask: []policy.Rule{rule}}).Approvers() {
+				text += fmt.Sprintf(" (answered by %s)", own.Within(policy.Approvers{By: []policy.Approver{{Kind: policy.Person, Name: "the layer's approvers"}}}))
+			}
+			texts = append(texts, text)
 		}
 		return texts
 	}

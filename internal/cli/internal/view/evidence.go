@@ -164,6 +164,8 @@ func (s *Screen) Provenance(p evidence.Provenance) {
 	switch {
 	case p.OK:
 		s.Printf("Commit %s %s by signed evidence.\n", commit, s.Paint(Green, "is accounted for"))
+	case p.Unexplained == 0 && p.Lines > 0:
+		s.Printf("Commit %s %s: it leaves out some of what its tasks did.\n", commit, s.Paint(Yellow, "is accounted for only in part"))
 	case p.Unexplained < p.Lines:
 		s.Printf("Commit %s %s: no task here made %d of its %s.\n", commit, s.Paint(Yellow, "is accounted for only in part"), p.Unexplained, Count(p.Lines, "changed line"))
 	default:
