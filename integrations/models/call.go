@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/sluice-run/sluice/integrations/models/internal/dialect"
@@ -169,7 +170,7 @@ func (c *call) Close() (err error) {
 // End settles the call. One whose use is not known is charged the most that it can have used.
 func (c *call) End(sent bool) error {
 	err := c.reply.Abandon()
-	record := journal.Record{Kind: journal.KindUsage, Exchange: c.exchange, Status: c.status}
+	record := journal.Record{Kind: journal.KindUsage, Exchange: c.exchange, Status: c.status, Served: c.label(c.reply.Model)}
 	tokens, output := c.reply.Tokens, c.output
 	switch {
 	case !sent:
@@ -195,4 +196,14 @@ func (c *call) End(sent bool) error {
 		record.Usage.Estimated = 1
 	}
 	return errors.Join(err, c.reserved.Settle(record))
+}
+
+// label makes a name that the provider gave fit for the journal.
+func (c *call) label(name string) string {
+	for _, secret := range c.secrets {
+		if len(secret) >= minSecret && strings.Contains(name, secret) {
+			return ""
+		}
+	}
+	return strings.ToValidUTF8(name[:min(len(name), maxLabel)], "")
 }

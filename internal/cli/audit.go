@@ -36,7 +36,7 @@ func (a *app) auditCommand() *cobra.Command {
 // openEvidence opens the state folder for its bundles. It starts a server only if
 // a finished task has none yet.
 func (a *app) openEvidence(ctx context.Context) (*store.Home, error) {
-	home, err := a.openHome()
+	home, err := a.openShared()
 	if err != nil || home.External() != nil { // its server is always up, and sees to that
 		return home, err
 	}
@@ -201,7 +201,7 @@ The exit code is 1 if anything was changed, and the first such record is named.`
 		if err != nil {
 			return err
 		}
-		return checked(v.OK, emit(a, v, func() { a.stdout.Verified(v) }))
+		return checked(v.OK, emit(a, v, func() { a.stdout.Verification(v) }))
 	}
 	return cmd
 }

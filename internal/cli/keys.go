@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +42,7 @@ The file also checks what later keys sign, since each key vouches for the next.`
 // onHome runs a command that needs the state folder and no server.
 func (a *app) onHome(run func(*store.Home) error) func(*cobra.Command, []string) error {
 	return func(*cobra.Command, []string) error {
-		home, err := a.openHome()
+		home, err := a.openShared()
 		if err != nil {
 			return err
 		}
@@ -76,6 +77,9 @@ once. Waiting tasks, sealed secrets and bundles go on working.`,
 			return a.onHome(func(home *store.Home) error {
 				if err := home.Rotate(what); err != nil {
 					return err
+				}
+				if err := home.ShareKeys(cmd.Context()); err != nil {
+					return fmt.Errorf("the keys are rotated here, and this machine's server will tell the cluster: %w", err)
 				}
 				a.stderr.Printf("Rotated. Back up %s again: an earlier copy cannot open what is sealed from now on.\n", a.stderr.Paint("", home.Path("identity.json")))
 				return a.listKeys(home)

@@ -3,6 +3,7 @@ package evidence
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -48,6 +49,8 @@ type Match struct {
 	// Lines counts the commit's changed lines that the task made, where it is a Part.
 	Lines  int     `json:"lines,omitempty"`
 	Bundle Summary `json:"bundle"`
+	// SubTasks are the bundles of all the tasks below it, whose work may be in its change.
+	SubTasks []Summary `json:"sub_tasks,omitempty"`
 }
 
 // Provenance is where a commit comes from.
@@ -116,6 +119,9 @@ func (l Ledger) Trace(ctx context.Context, c Commit) (Provenance, error) {
 		}); err != nil {
 			return p, err
 		}
+		if m.SubTasks, err = l.descendants(ctx, b.Summary, &p); err != nil {
+			return p, err
+		}
 		p.Matches = append(p.Matches, m)
 	}
 	p.OK = p.OK || p.Lines > 0 && p.Unexplained == 0 && len(balance) == 0
@@ -123,6 +129,37 @@ func (l Ledger) Trace(ctx context.Context, c Commit) (Provenance, error) {
 		return slices.Index(certainties, a.Certainty) - slices.Index(certainties, b.Certainty)
 	})
 	return p, nil
+}
+
+// descendants returns the bundles below a task's. Each must name its parent, and have
+// the head that its parent was given.
+func (l Ledger) descendants(ctx context.Context, parent Summary, p *Provenance) (all []Summary, err error) {
+	for _, child := range parent.SubTasks {
+		var b *Bundle
+		reached := child.Journal.Seq == 0
+		entry, err := l.Find(ctx, child.Task)
+		if err == nil {
+			b, err = l.Verify(ctx, entry, Visitor{Record: func(line []byte, seq int64) error {
+				reached = reached || seq == child.Journal.Seq && digestOf(line) == child.Journal.Hash
+				return nil
+			}})
+		}
+		if err == nil && (b.Parent != parent.Task || !reached) {
+			err = faultf(Changed, "its bundle is not the one that its parent knew")
+		}
+		if spoiltObject(err) || errors.Is(err, ErrNoBundle) || errors.As(err, new(ExpiredError)) {
+			p.Notes = append(p.Notes, fmt.Sprintf("the sub-task %s is not shown: %v", child.Task, err))
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		below, err := l.descendants(ctx, b.Summary, p)
+		if err != nil {
+			return nil, err
+		}
+		all = append(append(all, b.Summary), below...)
+	}
+	return all, nil
 }
 
 func certainty(id string, own Fingerprint, commits []string, theirs Fingerprint) Certainty {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/policy"
 )
 
 // Query selects tasks. Every field that is set must hold. In a text, * stands for
@@ -131,8 +132,8 @@ func (l Ledger) usesIn(ctx context.Context, number int64, q Query) (credentials,
 	_, err = l.Verify(ctx, at.Entry, Visitor{Record: func(line []byte, _ int64) error {
 		var r journal.Record
 		err := json.Unmarshal(line, &r)
-		refused := r.Kind == journal.KindRequest && r.Verdict != "allow"
-		if r.Ask != nil || q.overlaps(r.Time, r.Time) && (q.Refused || !refused) {
+		refused := r.Kind == journal.KindRequest && r.Verdict == policy.Deny.String()
+		if r.Ask != nil || r.Verdict == policy.Ask.String() || q.overlaps(r.Time, r.Time) && (q.Refused || !refused) {
 			u.apply(r)
 		}
 		return err

@@ -63,8 +63,12 @@ type Summary struct {
 	Placements []task.Placement `json:"placements,omitempty"`
 	Images     []task.Image     `json:"images,omitempty"`
 	Agents     []task.Agent     `json:"agents,omitempty"`
+	// Modules are the WASI tools that were offered, each as "NAME@sha256:DIGEST".
+	Modules []string `json:"modules,omitempty"`
 	// Models are named as "PROVIDER MODEL".
-	Models []Use      `json:"models,omitempty"`
+	Models []Use `json:"models,omitempty"`
+	// Served are the same, as their providers' replies named them.
+	Served []string   `json:"served,omitempty"`
 	Usage  task.Usage `json:"usage,omitzero"`
 
 	// Leases has the last of each credential and scope.
@@ -113,7 +117,7 @@ type Approval struct {
 	ID     string       `json:"id"`
 	Kind   task.AskKind `json:"kind"`
 	Action string       `json:"action"`
-	// Outcome is approved, denied, expired or unanswered.
+	// Outcome is approved, answered, denied, expired or unanswered.
 	Outcome string `json:"outcome"`
 	// By names who decided, after those whose votes made up the quorum.
 	By     []string `json:"by,omitempty"`

@@ -60,7 +60,15 @@ func (s *summariser) apply(r journal.Record) {
 	case r.Kind == journal.KindPrompt:
 		s.attach(fmt.Sprintf("prompts/%d-%s", r.Turn, r.Step), r.Prompt)
 	case r.Kind == journal.KindUsage && r.Usage != nil:
-		s.Usage = s.Usage.Plus(*r.Usage)
+		if s.Usage = s.Usage.Plus(*r.Usage); r.Served != "" && !slices.Contains(s.Served, r.Served) {
+			list(s, "served", &s.Served, r.Served)
+		}
+	case r.Module != nil && r.Module.Code.SHA256 != "":
+		if module := r.Module.Tool + "@sha256:" + r.Module.Code.SHA256; !slices.Contains(s.Modules, module) {
+			list(s, "modules", &s.Modules, module)
+		}
+	case r.SubTask != nil:
+		s.subTask(*r.SubTask)
 	case r.Lease != nil:
 		s.lease(*r.Lease)
 	case r.Ask != nil:
@@ -129,9 +137,23 @@ func (s *summariser) lease(l task.Lease) {
 	list(s, "leases", &s.Leases, l)
 }
 
+func (s *summariser) subTask(child task.SubTask) {
+	known := SubTask{Task: child.ID}
+	if child.Result != nil {
+		known.Status, known.Journal = child.Result.Status, child.Result.Journal
+	}
+	if i := slices.IndexFunc(s.SubTasks, func(t SubTask) bool { return t.Task == child.ID }); i < 0 {
+		list(s, "sub_tasks", &s.SubTasks, known)
+	} else if child.Result != nil {
+		s.SubTasks[i] = known
+	}
+}
+
 func (s *summariser) ask(ask task.Ask) {
 	list(s, "approvals", &s.Approvals, Approval{ID: ask.ID, Kind: ask.Kind, Action: fmt.Sprintf("%.*s", maxText, ask.Headline()), Outcome: "unanswered", At: ask.Asked})
-	s.offered = setIn(s.offered, ask.ID, ask.Rule)
+	if s.offered = setIn(s.offered, ask.ID, ask.Rule); ask.Grant != nil {
+		s.offered[ask.ID] = ask.Grant.Rule
+	}
 	if ask.Kind == task.AskStart || ask.Kind == task.AskPublish { // the task file and the diff are there already
 		return
 	}
@@ -149,14 +171,17 @@ func (s *summariser) decide(r journal.Record) {
 	}
 	a := &s.Approvals[i]
 	a.Outcome, a.At, a.Reason = "expired", r.Time, fmt.Sprintf("%.*s", maxText, r.Reason)
+	var d task.Decision
 	if r.Decision != nil {
-		d, _ := r.Decision.Unverified() // the runner checked it before it wrote it down
+		d, _ = r.Decision.Unverified() // the runner checked it before it wrote it down
 		a.Outcome, a.By, a.Reason = "denied", append(d.With, d.By), fmt.Sprintf("%.*s", maxText, d.Reason)
 		if d.ForTask {
 			a.Rule = s.offered[a.ID]
 		}
 	}
-	if r.Verdict == policy.Allow.String() {
+	if d.Answered {
+		a.Outcome = "answered"
+	} else if r.Verdict == policy.Allow.String() {
 		a.Outcome = "approved"
 	}
 }
@@ -171,7 +196,10 @@ func (s *summariser) begin(start task.Start, file []byte) {
 	for _, name := range slices.Sorted(maps.Keys(start.Context)) {
 		s.attach("context/"+name, start.Context[name])
 	}
-	s.Files = append(s.Files, later...)
+	for _, link := range start.Lineage {
+		s.attach("delegations/"+link.Task, link.Request)
+	}
+	s.Files, s.Parent = append(s.Files, later...), start.Parent()
 	parsed, err := taskfile.Parse(start.FileName, file)
 	if err != nil {
 		return // the task failed for that, and the bundle has the file

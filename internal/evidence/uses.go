@@ -18,6 +18,8 @@ type uses struct {
 	credentials, hosts, models tally
 	// asked has the credentials of each ask, which the record of sending leaves out.
 	asked map[string]string
+	// behind has the real host behind each that is made up, for the same reason.
+	behind map[string]string
 }
 
 // tally holds up to maxListed names.
@@ -62,19 +64,23 @@ func (t *tally) list() (all []Use) {
 var credentialName = regexp.MustCompile(`(?:^|\), )([^\s(),]+) \(`)
 
 func (u *uses) apply(r journal.Record) {
-	sent := func(credentials string) {
-		u.hosts.add(hostOf(r.Action), r, 1, 0)
+	host := hostOf(r.Action)
+	if r.Upstream != "" && r.Verdict == policy.Ask.String() {
+		u.behind = setIn(u.behind, host, r.Upstream)
+	}
+	sent := func(host, credentials string) {
+		u.hosts.add(host, r, 1, 0)
 		for _, m := range credentialName.FindAllStringSubmatch(credentials, -1) {
 			u.credentials.add(m[1], r, 1, 0)
 		}
 	}
 	switch {
 	case r.Kind == journal.KindRequest && r.Verdict == policy.Allow.String():
-		sent(r.Credential)
+		sent(cmp.Or(r.Upstream, host), r.Credential)
 	case r.Kind == journal.KindRequest && r.Verdict == policy.Deny.String():
-		u.hosts.add(hostOf(r.Action), r, 0, 1)
+		u.hosts.add(host, r, 0, 1)
 	case r.Kind == journal.KindSending:
-		sent(u.asked[r.Approval])
+		sent(cmp.Or(u.behind[host], host), u.asked[r.Approval])
 	case r.Ask != nil:
 		u.asked = setIn(u.asked, r.Ask.ID, r.Ask.Credential)
 	case r.Lease != nil && r.Lease.State == task.LeaseLive:

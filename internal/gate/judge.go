@@ -195,7 +195,7 @@ func (x *exchange) record(r journal.Record) error {
 
 func (x *exchange) recordVerdict(j judged) error {
 	return x.record(journal.Record{
-		Kind: journal.KindRequest, Action: j.action.String(),
+		Kind: journal.KindRequest, Action: j.action.String(), Upstream: j.reading.Upstream.Host(),
 		Verdict: j.verdict.Effect.String(), Reason: j.verdict.Reason, Credential: j.credentialText(),
 		Approval: j.grant, Needs: j.needs(), Content: j.content(),
 	})

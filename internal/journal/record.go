@@ -80,6 +80,10 @@ type Record struct {
 	Credential string       `json:"credential,omitempty"`
 	Approval   string       `json:"approval,omitempty"`
 	Account    task.Account `json:"account,omitempty"`
+	// Upstream is the host that a request goes to, if the one in Action is made up.
+	Upstream string `json:"upstream,omitempty"`
+	// Served is the model that answered a call, as its provider names it.
+	Served string `json:"served,omitempty"`
 	// Needs holds the rules that would let the request go unasked.
 	Needs []string `json:"needs,omitempty"`
 	Marks []string `json:"marks,omitempty"`

@@ -38,6 +38,8 @@ type Reply struct {
 	// Tokens is what the provider has reported so far. Counted says that it is final.
 	Tokens  Tokens
 	Counted bool
+	// Model is the one that answers, if the provider has named it.
+	Model string
 	// Failed says that the provider gave up, and said so.
 	Failed bool
 	// Calling says that a call for the agent has begun. Harmless counts the bytes of
@@ -122,6 +124,9 @@ func (r *Reply) takeEvent(data string) {
 	for event := range items(gjson.Parse(data)) {
 		if event.Get("type").Str == "error" || event.Get("error").Type != gjson.Null {
 			r.Failed, r.ended = true, true
+		}
+		if r.Model == "" {
+			r.Model = strings.Clone(cmp.Or(event.Get("message.model").Str, event.Get("response.model").Str, event.Get("model").Str, event.Get("modelVersion").Str))
 		}
 		switch r.request.route {
 		case messages:

@@ -14,8 +14,8 @@ import (
 	"github.com/sluice-run/sluice/internal/task"
 )
 
-// Verified writes the outcome of checking a task's record.
-func (s *Screen) Verified(v control.Verification) {
+// Verification writes the outcome of checking a task's record.
+func (s *Screen) Verification(v control.Verification) {
 	what := "The journal of task " + s.Paint(Bold, v.Task)
 	if v.Task == "" {
 		what = "The bundle"
@@ -87,7 +87,9 @@ func (s *Screen) Bundle(b evidence.Summary) {
 	fields(s, "isolation", b.Placements, func(p task.Placement) string { return p.Isolation + " on " + p.Host })
 	fields(s, "images", b.Images, task.Image.String)
 	fields(s, "agents", b.Agents, task.Agent.String)
+	fields(s, "modules", b.Modules, same)
 	fields(s, "models", b.Models, useText)
+	fields(s, "answered by", b.Served, same)
 	fields(s, "sub-tasks", b.SubTasks, func(t evidence.SubTask) string { return strings.TrimSpace(t.Task + " " + string(t.Status)) })
 	s.line("base", b.Base)
 	if b.Published != nil {
@@ -181,6 +183,10 @@ func (s *Screen) Provenance(p evidence.Provenance) {
 			evidence.Claimed:   "It names this task, but none of the task's change was found in it. Anyone can write a trailer.",
 		}[m.Certainty])
 		s.Bundle(m.Bundle)
+		for _, child := range m.SubTasks {
+			s.Printf("\n")
+			s.Bundle(child)
+		}
 	}
 }
 

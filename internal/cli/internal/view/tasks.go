@@ -259,21 +259,3 @@ func (s *Screen) Explanation(e control.Explanation) {
 		s.Field("note", note)
 	}
 }
-
-// Verification writes the outcome of checking a journal.
-func (s *Screen) Verification(v control.Verification) {
-	if !v.OK {
-		s.Printf("The journal of task %s %s.\n", s.Paint(Bold, v.Task), s.Paint(Red, "cannot be trusted"))
-		s.Field("cause", v.Error)
-		s.Field("journal", v.JournalDir)
-		return
-	}
-	s.Printf("The journal of task %s %s.\n", s.Paint(Bold, v.Task), s.Paint(Green, "is intact"))
-	s.Field("records", fmt.Sprint(v.Head.Seq))
-	s.Field("head", v.Head.Hash)
-	s.Field("checked", "against "+Count(v.Heads, "head")+" in the workflow history")
-	if v.Vouched < v.Head.Seq {
-		s.Field("note", fmt.Sprintf("the history vouches for %s; the last %d are only chained", Count(v.Vouched, "record"), v.Head.Seq-v.Vouched))
-	}
-	s.Field("journal", v.JournalDir)
-}

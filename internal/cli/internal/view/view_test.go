@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-run/sluice/internal/approval"
 	"github.com/sluice-run/sluice/internal/control"
+	"github.com/sluice-run/sluice/internal/evidence"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -41,6 +42,12 @@ func TestGuestTextIsInertEverywhere(t *testing.T) {
 		s.Approvals([]task.Ask{ask}, noon)
 		s.Question(Question{Card: approval.Card{Ask: ask, Name: evil, Repo: evil, Requester: evil, Votes: []string{evil}}, HeaderText: evil, Content: []byte(evil)}, noon)
 		s.Verification(control.Verification{Task: evil, Error: evil})
+		outline, uses := evidence.Outline{Task: evil, Name: evil, Repo: evil, Requester: evil, Status: evil, Parent: evil}, []evidence.Use{{Name: evil}}
+		s.Provenance(evidence.Provenance{Commit: evil, Notes: []string{evil}, Matches: []evidence.Match{{Bundle: evidence.Summary{
+			Outline: outline, Error: evil, Inputs: map[string]string{evil: evil}, Hosts: uses, Models: uses, Served: []string{evil},
+			Approvals: []evidence.Approval{{Action: evil, By: []string{evil}, Reason: evil}}, Files: []evidence.File{{}, {Name: evil}}}}}})
+		s.Hits([]evidence.Hit{{Outline: outline, Hosts: uses}})
+		s.Ledger(evidence.Report{Faults: []evidence.Fault{{Message: evil}}})
 		s.Warn(evil)
 		p := Progress{Status: s, Output: s}
 		for _, kind := range []task.EventKind{task.EventStage, task.EventNote, task.EventWarning} {
