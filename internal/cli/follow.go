@@ -135,8 +135,8 @@ func (f *follower) loop(ctx context.Context) error {
 			f.raiseAsks(ctx)
 		}
 		if f.talk == nil {
-			if f.state.Parked && len(f.state.Approvals) > 0 && !f.cancelling {
-				f.progress.Parked(time.Now())
+			if f.state.Parked && !f.cancelling {
+				f.progress.Parked(f.state, time.Now())
 			}
 			f.progress.Tick(time.Now())
 		}

@@ -25,7 +25,7 @@ type Suggestion struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Suggest reads a scope off the journal of a task that has ended.
+// Suggest reads a scope off the journal of a task that has ended, and its sub-tasks'.
 func (c *Control) Suggest(ctx context.Context, id string) (Suggestion, error) {
 	record, err := c.record(id)
 	if err != nil {
@@ -39,7 +39,7 @@ func (c *Control) Suggest(ctx context.Context, id string) (Suggestion, error) {
 		return Suggestion{}, Errorf(Conflict, "task %s is still %s, so what it needs is not known yet; `sluice wait %s` waits for it", id, state.Status, id)
 	}
 	s := suggester{Suggestion: Suggestion{Task: id, Deny: []string{}}, store: record, held: map[uint64]journal.Record{}}
-	if _, err := journal.Read(record.JournalDir(), s.read); err != nil {
+	if err := journal.ReadFamily(id, c.record, s.read); err != nil {
 		return Suggestion{}, err
 	}
 	s.Allow = s.tally.Uses()
@@ -56,12 +56,14 @@ type suggester struct {
 	// held has the requests that asked, by exchange, until they are sent.
 	held    map[uint64]journal.Record
 	refused int
+	begun   bool
 }
 
 func (s *suggester) read(r journal.Record, _ task.Head) error {
 	request, held := s.held[r.Exchange]
 	switch {
-	case r.Kind == journal.KindStart:
+	case r.Kind == journal.KindStart && !s.begun:
+		s.begun = true
 		return s.keepRules(*r.Start)
 	case r.Kind == journal.KindSending && held:
 		delete(s.held, r.Exchange)

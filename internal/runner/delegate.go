@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/changeset"
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/publish"
 	"github.com/sluice-run/sluice/internal/rules"
@@ -124,6 +126,7 @@ func (c *setting) makeSubTask(ctx context.Context, call toolCall, request taskfi
 		return "", c.tooManySubTasks()
 	}
 	start := c.start
+	start.Format = task.SubTaskFormat
 	start.ID, start.Name, start.At, start.Shell, start.Onto = id, c.start.Name+"/"+cmp.Or(request.Name, "sub-task"), time.Now().UTC(), nil, task.Onto{}
 	if start.Repo.Base, err = c.snapshot(ctx); err != nil {
 		return "", err
@@ -236,15 +239,22 @@ func (c *setting) snapshot(ctx context.Context) (task.Base, error) {
 	defer cancel()
 	feeding.Go(func() { _ = feed.CloseWithError(link.Snapshot(reading, feed)) })
 	message := publish.Message{Title: "The workspace", Task: c.store.ID(), When: c.start.At}.Git()
-	switch built, err := mirror.Commit(ctx, c.store.ID(), base.Commit, changes, message); {
-	case err != nil && (ctx.Err() != nil || link.Ended()):
-		return base, err
-	case err != nil:
-		return base, toolFailure("the workspace cannot be copied: " + err.Error())
-	case built != nil:
-		base.Commit, base.Dirty = built.Commit, true
+	counted := &io.LimitedReader{R: changes, N: math.MaxInt64}
+	built, err := mirror.Commit(ctx, c.store.ID(), base.Commit, counted, message)
+	// Even a copy that is cut short may have left objects, which count towards limits.disk (P10).
+	record := journal.Record{Kind: journal.KindDelegate, Action: "copy the workspace", Base: &task.Base{}, Received: math.MaxInt64 - counted.N}
+	if built != nil {
+		base.Commit, base.Dirty, record.Base.Commit = built.Commit, true, built.Commit
 	}
-	return base, nil
+	if built != nil || err != nil && !errors.Is(err, changeset.ErrRefused) {
+		if err := c.book.record(record); err != nil {
+			return base, err
+		}
+	}
+	if err != nil && ctx.Err() == nil && !link.Ended() {
+		return base, toolFailure("the workspace cannot be copied: " + err.Error())
+	}
+	return base, err
 }
 
 // handBack puts a sub-task's patch in the sandbox, and words its result.

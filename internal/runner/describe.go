@@ -90,6 +90,9 @@ func (c *setting) facts(p progress) []publish.Row {
 	for _, used := range p.services {
 		facts = append(facts, publish.Row{Name: "Service " + used.Service, Text: imageText(used)})
 	}
+	if ended := c.book.endedSubTasks(); len(ended) > 0 {
+		facts = append(facts, publish.Row{Name: "Sub-tasks", Text: strings.Join(ended, ", ")})
+	}
 	cost := "no model was called"
 	if used := c.book.usage(); used != nil {
 		cost = used.String()
@@ -108,16 +111,17 @@ func (c *setting) howToStartCI() string {
 	return "Read the change, then take the mark that skips CI out of the commit's subject with `git commit --amend`, and push."
 }
 
-// recount adds the decisions and the refused hosts from the journal. A pull request
-// has more readers than a card, so it has no query and nobody's reason. If it could
-// leak, it has no URL or host either: the guest chose those, and nobody was shown them.
+// recount adds the decisions and the refused hosts from the journals of the task and
+// its sub-tasks. A pull request has more readers than a card, so it has no query and
+// nobody's reason. If it could leak, it has no URL or host either: the guest chose those,
+// and nobody was shown them.
 func (c *setting) recount(d *publish.Description) error {
 	const mostHosts = 1000
 	refused, leaks := map[string]int{}, len(c.publishLeaks()) > 0
 	if leaks {
 		d.Refused = []publish.Row{{Name: "not listed", Text: "the task has read something sensitive"}}
 	}
-	_, err := journal.Read(c.store.JournalDir(), func(r journal.Record, _ task.Head) error {
+	err := journal.ReadFamily(c.store.ID(), c.runner.home.Task, func(r journal.Record, _ task.Head) error {
 		switch {
 		case r.Kind == journal.KindDecision:
 			outcome := r.Reason

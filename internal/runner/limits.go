@@ -62,9 +62,9 @@ func (s *session) exceeded() error {
 	return cmp.Or(s.book.overWatch(), s.book.overBudget())
 }
 
-// diskUse covers the sandbox, its snapshot, the spool, the log and the journal.
+// diskUse covers the sandbox, its snapshot, the spool, the log, the journal and the files of sub-tasks.
 func (s *session) diskUse() int64 {
-	return s.box().DiskUse() + store.DiskUse(s.store.LivePath(spoolDir)) + store.DiskUse(s.store.Path())
+	return s.box().DiskUse() + store.DiskUse(s.store.LivePath(spoolDir)) + store.DiskUse(s.store.Path()) + s.book.copiedBytes()
 }
 
 // minRoom is the free space below which a disk counts as full.

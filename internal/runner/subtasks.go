@@ -16,6 +16,9 @@ type subTasks struct {
 	all []*subTask
 	// calls has the one that each call of this turn and sandbox was given.
 	calls map[uint64]*subTask
+	// copies has the commits of the workspace, and copied their changesets' sizes.
+	copies []string
+	copied int64
 	// head is the journal's last, in a book that was only read.
 	head task.Head
 }
@@ -66,6 +69,8 @@ func (s *subTasks) apply(r journal.Record, turn int) {
 		if t := s.withID(r.SubTask.ID); t != nil {
 			t.turn, t.undone, s.calls[r.Exchange] = turn, false, t
 		}
+	case r.Kind == journal.KindDelegate && r.Base != nil && (r.Base.Commit == "" || !slices.Contains(s.copies, r.Base.Commit)):
+		s.copies, s.copied = append(s.copies, r.Base.Commit), s.copied+r.Received
 	case r.Kind == journal.KindResult && r.SubTask != nil:
 		if t := s.withID(r.SubTask.ID); t != nil {
 			t.Result = r.SubTask.Result
@@ -93,6 +98,25 @@ func (b *book) openSubTasks() (open []task.SubTask) {
 		}
 	}
 	return open
+}
+
+// endedSubTasks returns the ID and status of each that has a result.
+func (b *book) endedSubTasks() (ended []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, t := range b.subTasks.all {
+		if t.Result != nil {
+			ended = append(ended, t.ID+" "+string(t.Result.Status))
+		}
+	}
+	return ended
+}
+
+// copiedBytes is what the mirror has taken of the workspace for sub-tasks.
+func (b *book) copiedBytes() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.subTasks.copied
 }
 
 // waits reports whether the step cannot go on until a person or a sub-task has answered.

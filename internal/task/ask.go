@@ -130,12 +130,15 @@ type Signable interface {
 	Start | Decision
 	purpose() string
 	format() int
+	latestFormat() int
 }
 
-func (Start) purpose() string    { return "sluice start\n" }
-func (Decision) purpose() string { return "sluice decision\n" }
-func (s Start) format() int      { return s.Format }
-func (d Decision) format() int   { return d.Format }
+func (Start) purpose() string      { return "sluice start\n" }
+func (Decision) purpose() string   { return "sluice decision\n" }
+func (Start) latestFormat() int    { return SubTaskFormat }
+func (Decision) latestFormat() int { return Format }
+func (s Start) format() int        { return s.Format }
+func (d Decision) format() int     { return d.Format }
 
 // Signed is a value with control's signature. Body is kept as the signed
 // bytes, so that the signature holds whatever fields a later version adds.
@@ -176,7 +179,7 @@ func (s Signed[T]) Unverified() (T, error) {
 	if err := json.Unmarshal(s.Body, &value); err != nil {
 		return zero, err
 	}
-	if value.format() > Format {
+	if value.format() > value.latestFormat() {
 		return zero, fmt.Errorf("format %d was written by a newer Sluice; upgrade this one", value.format())
 	}
 	return value, nil

@@ -1,5 +1,9 @@
 package task
 
+// SubTaskFormat is that of a sub-task's Start. A release that knows nothing of Lineage
+// must refuse it, or it would run the whole task.
+const SubTaskFormat = 2
+
 // ActivityCollect takes the results of sub-tasks that have ended into their parent.
 const ActivityCollect = "CollectResults"
 

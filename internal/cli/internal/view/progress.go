@@ -78,9 +78,13 @@ func (p *Progress) Event(e task.Event) {
 func (p *Progress) parking() bool { return p.stage.Stage == "park" || p.stage.Stage == "revoke" }
 
 // Parked moves the live line on from the last stage of parking, which no event does.
-func (p *Progress) Parked(now time.Time) {
-	if p.Live && p.parking() {
-		p.Event(task.Event{Time: now, Kind: task.EventStage, Stage: "approval", Text: "Parked until a decision is made"})
+func (p *Progress) Parked(t task.State, now time.Time) {
+	text, below := "Parked until a decision is made", unfinished(t.Children)
+	if len(below) > 0 {
+		text = "Parked while sub-tasks run: " + strings.Join(below, ", ")
+	}
+	if p.Live && p.parking() && len(below)+len(t.Approvals) > 0 {
+		p.Event(task.Event{Time: now, Kind: task.EventStage, Stage: "approval", Text: text})
 	}
 }
 

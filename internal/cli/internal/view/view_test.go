@@ -144,8 +144,8 @@ func TestTheWaitIsNotCountedAsParking(t *testing.T) {
 	out := render(80, func(s *Screen) {
 		p := &Progress{Status: s, Output: s, Live: true}
 		p.Event(task.Event{Time: noon, Kind: task.EventStage, Stage: "park", Text: "Park"})
-		p.Parked(noon.Add(time.Hour))
-		p.Parked(noon.Add(2 * time.Hour))
+		p.Parked(task.State{Approvals: []task.Ask{{}}}, noon.Add(time.Hour))
+		p.Parked(task.State{Approvals: []task.Ask{{}}}, noon.Add(2*time.Hour))
 		p.Event(task.Event{Time: noon.Add(3 * time.Hour), Kind: task.EventStage, Stage: "restore"})
 	})
 	if out != "✓ Park\n· Parked until a decision is made 2h00m\n" {
