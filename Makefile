@@ -15,11 +15,12 @@ PROGRAMS := sluice sluice-guest sluice-jail
 GO_VERSION := $(shell sed -n 's/^go //p' go.mod)
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+VULNCHECK_VERSION := v1.10.0
 APT := $(if $(filter 0,$(shell id -u)),,sudo )env DEBIAN_FRONTEND=noninteractive apt-get -qq
 REGISTRY := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice-test/docker-registry
 
 .NOTPARALLEL:
-.PHONY: bench build install uninstall setup demo unit test test-full test-nested chaos fuzz lint clean help need-go need-gh need-npm need-python3-pip need-registry
+.PHONY: dist vulncheck bench build install uninstall setup demo unit test test-full test-nested chaos fuzz lint clean help need-go need-gh need-npm need-python3-pip need-registry
 
 build: need-go ## Build sluice, sluice-guest and sluice-jail in bin/
 	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
@@ -33,6 +34,12 @@ install: build ## Copy the programs to PREFIX/bin: ~/.local, or /usr/local for r
 
 uninstall: ## Remove the programs; tasks and the cache stay
 	rm -f $(foreach program,$(PROGRAMS),"$(DESTDIR)$(BINDIR)/$(program)")
+
+# -trimpath keeps this machine's paths out of a release, and costs a second build of everything.
+dist: DISTFLAGS ?= -trimpath
+dist: DIST ?= dist
+dist: need-go ## Build an archive and a .deb for linux/amd64 in dist/, with their checksums
+	GO='$(GO)' packaging/build "$(DIST)" $(DISTFLAGS)
 
 setup: build ## Install whichever of QEMU, the guest kernel and the default image are missing
 	@echo 'Checking for QEMU, the guest kernel and the default image. What is missing is listed, then installed.'
@@ -87,8 +94,11 @@ $(LINT):
 	@echo 'Building golangci-lint $(LINT_VERSION) into .tools/, which takes a few minutes.'
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-clean: ## Remove bin/ and .tools/
-	rm -rf bin .tools
+vulncheck: need-go ## Look up the code that the programs call in Go's vulnerability database
+	$(GO) run golang.org/x/vuln/cmd/govulncheck@$(VULNCHECK_VERSION) $(VULNFLAGS) ./cmd/...
+
+clean: ## Remove bin/, dist/ and .tools/
+	rm -rf bin dist .tools
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile

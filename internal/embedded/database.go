@@ -27,10 +27,8 @@ const (
 	databaseFile = "temporal.db"
 	formatFile   = "format"
 
-	// format numbers the database's schema. Temporal creates SQLite tables but
-	// never upgrades them, so a server with another schema needs the next
-	// number, and a migration in openDatabase.
-	format = 1
+	// format numbers the database's schema and its namespace's search attributes.
+	format = 2
 
 	retention = 365 * 24 * time.Hour
 
@@ -43,8 +41,7 @@ type database struct {
 	config *config.SQL
 }
 
-// openDatabase checks the format of the database in dir, and creates the
-// database if there is none.
+// openDatabase brings the database in dir to our format, or creates it if there is none.
 func openDatabase(dir string) (*database, error) {
 	// SQLite measures the path after following links.
 	dir, err := filepath.EvalSymlinks(dir)
@@ -60,7 +57,16 @@ func openDatabase(dir string) (*database, error) {
 	if !exists && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if err := checkFormat(dir, exists); err != nil {
+	found, err := readFormat(dir, exists)
+	if err != nil {
+		return nil, err
+	}
+	if found < format {
+		if err := migrate(path, found); err != nil {
+			return nil, fmt.Errorf("upgrade %s, which is unchanged: %w", path, err)
+		}
+	}
+	if err := finishMigration(path); err != nil {
 		return nil, err
 	}
 	if !exists {
@@ -76,27 +82,30 @@ func openDatabase(dir string) (*database, error) {
 	return db, nil
 }
 
-// checkFormat refuses state in any format but ours. In a folder with no
-// database yet it records the format, so a database never exists without one.
-func checkFormat(dir string, hasDatabase bool) error {
+// readFormat refuses state in a format that we cannot read. In a folder with no
+// database yet it records ours, so a database never exists without one.
+func readFormat(dir string, hasDatabase bool) (int, error) {
 	path := filepath.Join(dir, formatFile)
 	data, err := os.ReadFile(path)
 	missing := errors.Is(err, fs.ErrNotExist)
-	if missing && !hasDatabase {
-		return writeFile(path, fmt.Appendf(nil, "%d\n", format))
-	}
 	if err != nil && !missing {
-		return err
+		return 0, err
 	}
 	found, err := strconv.Atoi(strings.TrimSpace(string(data)))
 	switch {
-	case err == nil && found == format:
-		return nil
 	case err == nil && found > format:
-		return fmt.Errorf("%s has format %d, from a newer Sluice, and this one reads format %d: upgrade Sluice, or use another SLUICE_HOME", dir, found, format)
+		return 0, fmt.Errorf("%s has format %d, from a newer Sluice, and this one reads format %d: upgrade Sluice, or use another SLUICE_HOME", dir, found, format)
+	case !hasDatabase && (missing || found > 0):
+		return format, writeFormat(dir)
+	case err == nil && found > 0:
+		return found, nil
 	default:
-		return fmt.Errorf("%s is missing or damaged, so the database's format is unknown: restore the folder from a backup, or move it away to start with no tasks", path)
+		return 0, fmt.Errorf("%s is missing or damaged, so the database's format is unknown: restore the folder from a backup, or move it away to start with no tasks", path)
 	}
+}
+
+func writeFormat(dir string) error {
+	return writeFile(filepath.Join(dir, formatFile), fmt.Appendf(nil, "%d\n", format))
 }
 
 // createDatabase builds the tables and the namespace in a draft, which takes
@@ -119,6 +128,9 @@ func createDatabase(path string) error {
 	}
 	namespace.Detail.Config.Retention = durationpb.New(retention)
 	if err := schema.CreateNamespaces(draft, namespace); err != nil {
+		return err
+	}
+	if err := nameSearchAttributes(draft); err != nil {
 		return err
 	}
 	return commitDraft(path)

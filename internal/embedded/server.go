@@ -45,9 +45,6 @@ type Options struct {
 	// Logger gets the server's errors and all that the client logs. Nil
 	// discards both.
 	Logger *slog.Logger
-	// Retention is how long the history of a task that ends from now on is kept.
-	// Zero leaves it as it was last set, which is a year at first.
-	Retention time.Duration
 }
 
 // Server is a running Temporal server. Its methods are safe for concurrent use.
@@ -73,17 +70,17 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
-	if err := s.start(ctx, opts); err != nil {
+	if err := s.start(ctx, opts.Dir); err != nil {
 		return nil, fmt.Errorf("start the embedded Temporal server: %w", errors.Join(err, s.Close()))
 	}
 	return s, nil
 }
 
-func (s *Server) start(ctx context.Context, opts Options) (err error) {
+func (s *Server) start(ctx context.Context, dir string) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.dir, err = privateDir(opts.Dir); err != nil {
+	if s.dir, err = privateDir(dir); err != nil {
 		return err
 	}
 	// A killed server leaves its address behind.
@@ -91,9 +88,6 @@ func (s *Server) start(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	if s.database, err = openDatabase(s.dir); err != nil {
-		return err
-	}
-	if err := s.database.settleNamespace(ctx, opts.Retention); err != nil {
 		return err
 	}
 	if s.keys, err = openKeys(s.dir); err != nil {

@@ -146,7 +146,7 @@ func TestStateIsPrivate(t *testing.T) {
 func TestInterruptedFirstStartIsMended(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		formatFile:                 "1\n",
+		formatFile:                 "2\n",
 		databaseFile + draftSuffix: "half a database",
 		"server-key.pem":           "half a key",
 		caFile:                     readFile(t, shared.dir, caFile),
@@ -163,10 +163,11 @@ func TestInterruptedFirstStartIsMended(t *testing.T) {
 func TestUnusableStateIsRefusedAndLeftAlone(t *testing.T) {
 	const content = "what a database of some other format might hold"
 	for name, tc := range map[string]struct{ format, want string }{
-		"newer format":     {"2\n", "from a newer Sluice"},
+		"newer format":     {"3\n", "from a newer Sluice"},
 		"damaged format":   {"one", "format is unknown"},
 		"no format":        {"", "format is unknown"},
-		"damaged database": {"1\n", "restore the folder from a backup"},
+		"damaged database": {"2\n", "restore the folder from a backup"},
+		"damaged, and old": {"1\n", "which is unchanged"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -196,7 +197,7 @@ func TestLongestPathWorks(t *testing.T) {
 }
 
 func TestFormatMatchesTemporalsSchema(t *testing.T) {
-	schemas := map[int]string{1: "0.11 0.1"}
+	schemas := map[int]string{1: "0.11 0.1", 2: "0.11 0.1"}
 	if got := schema.Version + " " + schema.VisibilityVersion; got != schemas[format] {
 		t.Errorf("Temporal's schema is now %s: raise format and migrate existing databases", got)
 	}

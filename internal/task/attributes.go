@@ -23,7 +23,7 @@ const TriggerCLI TriggerKind = "cli"
 const maxKeyword = 255
 
 // AttributeNames lists the search attributes. The embedded database gives them
-// their columns in this order, so a new one goes last.
+// their columns in this order, so a new one goes last, and needs a migration there.
 func AttributeNames() []string {
 	return []string{AttributeRepository, AttributeTask, AttributeRequester, AttributeTrigger, AttributeStatus}
 }
