@@ -9,9 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io/fs"
-	"net/http"
 	"net/netip"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,16 +26,14 @@ import (
 )
 
 func TestEveryListenerIsOnLoopbackAndGuarded(t *testing.T) {
-	link, err := shared.UI("")
-	must(t, err)
-	ui, err := url.Parse(link)
+	_, err := shared.UI()
 	must(t, err)
 	other := t.TempDir()
 	must(t, createKeys(other))
 
 	sockets := listeningSockets(t)
-	if len(sockets) != len(services)+1 || !slices.Contains(sockets, readFile(t, shared.dir, addressFile)) || !slices.Contains(sockets, ui.Host) {
-		t.Fatalf("listening on %v, want one socket per service and one for the UI", sockets)
+	if len(sockets) != len(services) || !slices.Contains(sockets, readFile(t, shared.dir, addressFile)) {
+		t.Fatalf("listening on %v, want one socket per service, and none for the UI", sockets)
 	}
 	for _, address := range sockets {
 		if !strings.HasPrefix(address, "127.0.0.1:") {
@@ -53,11 +49,7 @@ func TestEveryListenerIsOnLoopbackAndGuarded(t *testing.T) {
 				t.Errorf("%s answered %v to a client with %s", address, code, name)
 			}
 		}
-		if address == ui.Host {
-			if got := send(t, http.DefaultClient, http.MethodGet, "http://"+address+"/", nil); got.status != http.StatusUnauthorized {
-				t.Errorf("the UI answered %d to a stranger", got.status)
-			}
-		} else if code := checkHealth(t, address, operatorCredentials(t, shared.dir, shared.dir)); code != codes.OK {
+		if code := checkHealth(t, address, operatorCredentials(t, shared.dir, shared.dir)); code != codes.OK {
 			t.Errorf("%s answered %v to the right certificate", address, code)
 		}
 	}
@@ -66,7 +58,7 @@ func TestEveryListenerIsOnLoopbackAndGuarded(t *testing.T) {
 func TestCloseLeavesNoListener(t *testing.T) {
 	before := listeningSockets(t)
 	s := startServer(t, t.TempDir())
-	_, err := s.UI("")
+	_, err := s.UI()
 	must(t, err)
 	must(t, s.Close())
 	if after := listeningSockets(t); !slices.Equal(before, after) {
