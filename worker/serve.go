@@ -39,7 +39,7 @@ func (w *Worker) startServices(cfg *config.Config) (err error) {
 		}
 	}()
 	// Each adds its routes, and runs in s.running until ctx is done.
-	for _, start := range []func(context.Context, *services) error{w.startPlaces, w.startSchedules} {
+	for _, start := range []func(context.Context, *services) error{w.startPlaces, w.startSchedules, w.startRetention} {
 		if err := start(ctx, s); err != nil {
 			return err
 		}

@@ -54,10 +54,12 @@ type Worker struct {
 	logger   *slog.Logger
 	home     *store.Home
 	temporal client.Client
-	runner   *runner.Runner
-	janitor  *janitor.Janitor
-	courier  *courier.Courier
-	monitor  *monitor.Monitor
+	// namespace may be empty.
+	namespace string
+	runner    *runner.Runner
+	janitor   *janitor.Janitor
+	courier   *courier.Courier
+	monitor   *monitor.Monitor
 	// changing is held to start, reload or stop the next two.
 	changing   sync.Mutex
 	services   services
@@ -80,7 +82,7 @@ func New(options Options) (*Worker, error) {
 		return nil, err
 	}
 	w := &Worker{logger: options.Logger, runner: runner.New(home, host.New()), stopJanitor: func() {}}
-	w.home, w.temporal = home, options.Temporal
+	w.home, w.temporal, w.namespace = home, options.Temporal, options.Namespace
 	w.services.path, w.services.env = options.Config, options.Env
 	if w.logger == nil {
 		w.logger = slog.Default()

@@ -46,7 +46,7 @@ type Summary struct {
 
 // leftOut matches what belongs to a process, and the sandboxes: a snapshot may be
 // resumed only once, so a restored task goes on from its checkpoint instead.
-var leftOut = []string{"*.lock", "server.log*", "server.stopped", "ready", "temporal/address", "live/*/sandbox"}
+var leftOut = []string{"*.lock", "server.log*", "server.stopped", "ready", "ui.html", "temporal/address", "live/*/sandbox"}
 
 // Write writes home to w. The caller keeps every server away from it meanwhile.
 func Write(w io.Writer, home *store.Home, recipients []age.Recipient) (summary Summary, err error) {

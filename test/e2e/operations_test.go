@@ -10,9 +10,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"filippo.io/age"
+	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/control"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -124,4 +128,42 @@ func TestARestoredFolderFinishesItsTasks(t *testing.T) {
 	state := again.wait(0, id)
 	equal(t, "the first step's work", s.git("show", state.Branch+":first"), "kept")
 	s.service.once(t, "/v1/refunds")
+}
+
+func TestRetentionRemovesARecordAndLeavesItsEvidence(t *testing.T) {
+	parallel(t)
+	s := newShell(t, ownServer)
+	s.configure("retention: {tasks: 30d, evidence: 90d, mirrors: 60d}\n")
+	server := s.spawn(s.command("sluice", "serve"))
+	eventually(t, "the server", func() bool { return strings.Contains(server.stderr.String(), "msg=serving") })
+	temporal := s.temporal()
+	eventually(t, "the namespace's retention", func() bool {
+		described, err := temporal.WorkflowService().DescribeNamespace(t.Context(), &workflowservice.DescribeNamespaceRequest{Namespace: "sluice"})
+		return err == nil && described.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() == 30*24*time.Hour
+	})
+	ended := s.run(1, oneStep("echo unpublished >one; false"))
+	waiting := s.start("approve: [start]" + oneStep("true"))
+	cfg, err := config.Load(s.env["SLUICE_CONFIG"])
+	must(t, err)
+	after := func(days time.Duration) control.Expired {
+		expired, err := control.New(s.store(), temporal).Expire(t.Context(), "sluice", cfg.Retention, time.Now().Add(days*24*time.Hour))
+		must(t, err)
+		return expired
+	}
+
+	equal(t, "after 29 days", after(29), control.Expired{})
+	contains(t, s.out("diff", ended.ID), "+unpublished")
+	equal(t, "after 61 days, with the mirror in use", after(61), control.Expired{Tasks: 1})
+	eventually(t, "the history to go", func() bool { return len(s.tasks()) == 1 })
+	equal(t, "the record is there", exists(filepath.Join(s.home, "tasks", ended.ID)), false)
+	contains(t, s.out("audit", "export", ended.ID), "payload")
+	s.out("audit", "verify", ended.ID)
+
+	s.out("approve", s.parked(waiting, 1).ID)
+	s.wait(0, waiting)
+	equal(t, "after 91 days", after(91), control.Expired{Tasks: 1, Bundles: 2, Mirrors: 1})
+	contains(t, s.out("audit", "ledger"), "expired")
+	s.run(0, oneStep("echo again >two"))
+	must(t, server.cmd.Process.Signal(syscall.SIGTERM))
+	server.exits(0)
 }
