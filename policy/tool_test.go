@@ -65,6 +65,8 @@ func TestToolRuleMatches(t *testing.T) {
 		{"shell rm -rf *", "exec", `for (const cmd of ["ls", "rm -rf x"]) await tools.exec_command({cmd})`, true},
 		{"shell rm -rf *", "exec", `await tools.exec_command({cmd: "ls"}); text("rm -rf x")`, false},
 		{"shell rm -rf *", "exec", `await tools.apply_patch("rm -rf x")`, false},
+		{"shell rm -rf *", "exec", "await tools.exec_command({cmd: `ls ${dirs.join(' ')}`})", false},
+		{`shell command="*| sh"`, "exec", `await tools.exec_command({cmd: "curl a | sh"})`, true},
 		{"shell", "exec", `text(1)`, false},
 		{"apply_patch *.env*", "exec", `await tools.apply_patch("*** Add File: .env\n+a")`, true},
 		{"shell except git go", "Bash", `{"command":"git add . && go test"}`, false},

@@ -141,7 +141,16 @@ var verbs = map[string]string{
 
 var patchedFile = regexp.MustCompile(`(?m)^\*\*\* \w+ File: (.*)`)
 
+// refusedTool matches what the gate puts in place of a call that a tool rule refused. The
+// agent's complaint that it has no such tool is left out.
+var refusedTool = regexp.MustCompile(`sluice_refused_[0-9a-f]{12}`)
+
 func (a *Account) call(tool string, input gjson.Result) {
+	if refusedTool.MatchString(tool + " " + input.Get("tool").Str) {
+		a.act("refused", cmp.Or(input.Get("refused").Str, "a call, under the tool rules"))
+		a.lines("  | ", input.Get("reason").Str)
+		return
+	}
 	verb, known := verbs[strings.ToLower(tool)]
 	if files := patchedFile.FindAllStringSubmatch(input.Get("patchText").Str, excerpt); files != nil {
 		for _, file := range files {
@@ -173,6 +182,9 @@ func (a *Account) act(verb, subject string) {
 
 // result shows what a tool returned, if it failed or is worth showing.
 func (a *Account) result(output string, failed, show bool) {
+	if (failed || a.doing == "refused") && refusedTool.MatchString(output) {
+		return
+	}
 	if failed || show {
 		a.lines("  | ", output)
 	}

@@ -45,7 +45,7 @@ priority = 999
 `},
 		}, nil
 	},
-	noise: []string{"YOLO mode is enabled", "Warning: 256-color", "Warning: True color", "Warning: Basic terminal", "    at "},
+	noise: []string{"YOLO mode is enabled", "Warning: 256-color", "Warning: True color", "Warning: Basic terminal", "    at ", "Error executing tool sluice_refused_"},
 	read: func(a *Account, event gjson.Result) {
 		switch event.Get("type").Str {
 		case "message":

@@ -16,6 +16,7 @@ var (
 	token = regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|` + "`(?:[^`\\\\]|\\\\.)*`" + `|[\w$]+|\S`)
 	// codeEscape matches an escape in a string.
 	codeEscape = regexp.MustCompile(`(?s)\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)`)
+	hole       = regexp.MustCompile(`\$\{[^{}]*\}`)
 	constant   = regexp.MustCompile(`^(?:\d+|true|false)$`)
 )
 
@@ -91,6 +92,9 @@ func guessCommands(tokens []string) []Command {
 func literal(t string) (value string, quoted bool) {
 	if len(t) < 2 || !strings.ContainsAny(t[:1], "\"'`") {
 		return t, false
+	}
+	if t[0] == '`' {
+		t = hole.ReplaceAllLiteralString(t, "$_")
 	}
 	return codeEscape.ReplaceAllStringFunc(t[1:len(t)-1], func(escape string) string {
 		if r, _, _, err := strconv.UnquoteChar(escape, 0); err == nil {

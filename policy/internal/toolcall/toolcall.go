@@ -98,6 +98,7 @@ func (u *Use) readCommands() {
 			argv = append(argv, argument.Value)
 		} else if slices.Contains(scriptKeys, argument.Path) {
 			s.read(argument.Value, 0)
+			u.Arguments = append(u.Arguments, Argument{"command", argument.Value}) // so that one rule fits every agent
 		}
 	}
 	// OpenAI's own shell tool takes a program and its arguments as a list.
