@@ -75,5 +75,7 @@ func (c *setting) knowsNothingPrivate() bool {
 			return false
 		}
 	}
-	return c.start.Issue.Repo != "" && len(c.book.known.marks) == 0 && len(c.file.Credentials) == 0 && !c.file.ApprovePublish
+	// What a sub-task has read is not in this book.
+	return c.start.Issue.Repo != "" && len(c.book.subTasks.all) == 0 &&
+		len(c.book.known.marks) == 0 && len(c.file.Credentials) == 0 && !c.file.ApprovePublish
 }

@@ -22,8 +22,10 @@ func (c Command) namesAsk() bool {
 // answer takes a question's answer. Without an ID, it may be the name of a task.
 func (g *GitHub) answer(ctx context.Context, c Command) (string, error) {
 	if !c.namesAsk() {
-		if _, err := g.Launcher.Named(ctx, c.Repo, c.Word); err == nil {
-			return g.start(ctx, c)
+		if c.Watched {
+			if _, err := g.Launcher.Named(ctx, c.Repo, c.Word); err == nil {
+				return g.start(ctx, c)
+			}
 		}
 		return "Name the question, as its comment does.\n\n" + usage, nil
 	}

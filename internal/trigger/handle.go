@@ -32,6 +32,8 @@ type Command struct {
 	Word, Rest string
 	// Writer says that its author may start and cancel tasks.
 	Writer bool
+	// Watched says that the repository's triggers are in force.
+	Watched bool
 }
 
 // Handler acts on a Command, and returns the answer in Markdown, or none. It must
@@ -190,12 +192,12 @@ func (g *GitHub) commented(ctx context.Context, repo tracker.Repo, e tracker.Eve
 	if err != nil || !isCommand || e.Kind == tracker.Amended && !post.Edited() {
 		return out, err
 	}
-	c := Command{Event: e, Repo: repo, Post: post, Writer: writer}
+	c := Command{Event: e, Repo: repo, Post: post, Writer: writer, Watched: watched}
 	c.Word, c.Rest = tracker.Word(text)
 	word := strings.ToLower(c.Word)
 	handler, known := g.Commands[word]
 	switch {
-	case !watched && word != "approve" && word != "deny" && word != "cancel" && (word != "answer" || !c.namesAsk()):
+	case !watched && word != "approve" && word != "deny" && word != "cancel" && word != "answer":
 		return out, nil
 	case post.Edited():
 		out.answer = "An edited comment changes nothing, since anyone with write permission can edit it. Write a new one."

@@ -111,6 +111,11 @@ func wordApproval(row *Row, r *journal.Record) {
 		row.Note = join(string(r.Account), r.Action, r.Reason)
 	case journal.KindDecision:
 		row.Title, row.Badge = "Decision on "+r.Approval, "approved"
+		if r.Decision != nil {
+			if decision, _ := r.Decision.Unverified(); decision.Answered {
+				row.Badge = "answered"
+			}
+		}
 		if row.Tone != Good {
 			if row.Badge = "denied"; r.Decision == nil {
 				row.Badge = "expired"
