@@ -83,8 +83,9 @@ fuzz: need-go ## Run each fuzz test for FUZZTIME; what one finds is written to i
 	done
 
 bench: SETUPFLAGS := --driver container
-bench: setup ## Measure publishing on a repository of 100,000 files and 1 GB of history
+bench: setup ## Measure publishing on a large repository, and the audit commands over 10,000 tasks
 	$(GO) run ./test/bench/large bin/sluice
+	$(GO) run ./test/bench/audit bin/sluice
 
 lint: need-go $(LINT) ## Run go vet and golangci-lint, on tests and every build tag too
 	$(GO) vet -tags integration,full $(PKG)

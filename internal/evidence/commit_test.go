@@ -100,3 +100,27 @@ func TestP9ACommitIsTracedByItsChangeAndNotByItsTrailer(t *testing.T) {
 	replaceIn(s.home.Path(bundleKey(first, entry.Statement)), "succeeded", "failed")
 	expect("with a changed bundle", Commit{ID: sha}, "false 0")
 }
+
+func TestP9ACommitShowsItsSubTasks(t *testing.T) {
+	s := newSite(t)
+	parent := s.begin("fix", "/repo")
+	delegate := func(from string, spoil func(*task.Head)) string {
+		child := s.begin("part", "/repo", task.Delegation{Task: from, Step: "fix"}).end().sign()
+		head := child.journal.Head()
+		spoil(&head)
+		parent.add(journal.Record{Kind: journal.KindResult, SubTask: &task.SubTask{ID: child.ID(), Result: &task.Result{Journal: head}}})
+		return child.ID()
+	}
+	own := delegate(parent.ID(), func(*task.Head) {})
+	delegate(parent.ID(), func(head *task.Head) { head.Hash = "another" })
+	delegate("aaaaaaaaaa", func(*task.Head) {})
+	parent.add(journal.Record{Kind: journal.KindPublish, Published: &task.Published{Commit: publishedCommit}}).end().sign()
+	p := must(s.ledger().Trace(t.Context(), Commit{ID: publishedCommit}))
+	children := p.Matches[0].SubTasks
+	if len(children) != 1 || children[0].Task != own || len(p.Notes) != 2 {
+		t.Fatalf("got %+v", p)
+	}
+	if scopes := fmt.Sprint(children[0].Scopes); !strings.Contains(scopes, `step "fix"`) || !strings.Contains(scopes, "http: GET https://api.test/private") {
+		t.Errorf("the sub-task's scopes are %s", scopes)
+	}
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/taskfile"
 )
 
 const (
@@ -72,7 +73,8 @@ func describe(ctx context.Context, home *store.Home, record *store.Task, history
 		}
 	}
 	if start != nil {
-		file, err := record.Read(start.File)
+		// A file that cannot be used gives no scopes, and the task has failed for it.
+		file, err := taskfile.OfStart(*start, record.Read)
 		if err != nil && !spoilt(err) {
 			return nil, err
 		}

@@ -40,13 +40,16 @@ type run struct {
 	journal *journal.Journal
 }
 
-func (s site) begin(name, repo string) run {
+func (s site) begin(name, repo string, lineage ...task.Delegation) run {
 	r := run{site: s, Task: must(s.home.Task(task.NewID()))}
 	must(0, r.Create(task.Origin{}))
 	r.journal = must(journal.Open(r.JournalDir(), func(journal.Record) {}))
 	s.t.Cleanup(func() { must(0, r.journal.Close()) })
 	start := task.Start{Format: task.Format, ID: r.ID(), Name: name, FileName: name + ".yml", Requester: "github:ada-l", At: time.Now().UTC(),
-		File: r.blob(taskFile), Repo: task.Repo{Location: repo}}
+		File: r.blob(taskFile), Repo: task.Repo{Location: repo}, Lineage: lineage}
+	for i := range lineage {
+		lineage[i].Request = r.blob(`{"run":"true","deny":["http: GET https://api.test/private"]}`)
+	}
 	return r.add(journal.Record{Kind: journal.KindStart, Start: new(must(task.Sign(s.home.SigningKey(), start)))})
 }
 

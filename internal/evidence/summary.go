@@ -186,8 +186,8 @@ func (s *summariser) decide(r journal.Record) {
 	}
 }
 
-// begin takes what the start says, and file is the task file's text.
-func (s *summariser) begin(start task.Start, file []byte) {
+// begin takes what the start says. file may be nil.
+func (s *summariser) begin(start task.Start, file *taskfile.File) {
 	s.Name, s.Repo, s.Requester, s.Started = start.Name, start.Repo.Location, start.Requester, start.At
 	s.Trigger, s.Issue, s.Inputs, s.Base = start.Trigger, start.Issue, start.Inputs, cmp.Or(s.Base, start.Repo.Base.Commit)
 	later := s.Files
@@ -200,14 +200,16 @@ func (s *summariser) begin(start task.Start, file []byte) {
 		s.attach("delegations/"+link.Task, link.Request)
 	}
 	s.Files, s.Parent = append(s.Files, later...), start.Parent()
-	parsed, err := taskfile.Parse(start.FileName, file)
-	if err != nil {
-		return // the task failed for that, and the bundle has the file
+	if file == nil {
+		return
 	}
-	whole := parsed.WholeScope()
+	whole := file.WholeScope()
 	whole.Otherwise = cmp.Or(whole.Otherwise, new(policy.Ask))
 	s.Scopes = []journal.Scope{journal.ScopeOf("task", whole)}
-	for _, step := range parsed.Steps {
+	for _, above := range file.Above {
+		s.Scopes = append(s.Scopes, journal.ScopeOf(fmt.Sprintf("step %q", above.Step), above.Scope))
+	}
+	for _, step := range file.Steps {
 		if step.Scope != nil {
 			s.Scopes = append(s.Scopes, journal.ScopeOf(fmt.Sprintf("step %q", step.Name), *step.Scope))
 		}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
-	"github.com/sluice-run/sluice/internal/taskfile"
 )
 
 var errOrphaned = task.Permanent(errors.New("its parent does not wait for it, or has ended"))
@@ -79,31 +77,6 @@ func copyBlob(from, to *store.Task, blob task.Blob) error {
 	defer content.Close()
 	_, err = to.Put(content)
 	return err
-}
-
-// narrowed returns the file of a sub-task, from that of the task at the root.
-func (s *session) narrowed(file *taskfile.File, start task.Start) (*taskfile.File, error) {
-	for i, link := range start.Lineage {
-		text, err := s.store.Read(link.Request)
-		if err != nil {
-			return nil, err
-		}
-		var request taskfile.SubTask
-		if err := json.Unmarshal(text, &request); err != nil {
-			return nil, err
-		}
-		id := start.ID
-		if i+1 < len(start.Lineage) {
-			id = start.Lineage[i+1].Task
-		}
-		if link.Shell {
-			file.ForShell()
-		}
-		if file, err = file.Delegate(file.Index(link.Step), task.SubTaskStep(id), request); err != nil {
-			return nil, err
-		}
-	}
-	return file, nil
 }
 
 // inherit gives a sub-task its parent's marks, the very images and tools that it has, and

@@ -105,19 +105,9 @@ func (s *session) load(signed task.Signed[task.Start]) error {
 	if s.file != nil {
 		return nil
 	}
-	text, err := s.store.Read(start.File)
-	if err != nil {
-		return err
-	}
-	file, err := taskfile.Parse(start.FileName, text)
-	if err == nil && start.Shell != nil {
-		file.ForShell()
-	}
-	if err == nil {
-		file, err = s.narrowed(file, start)
-	}
+	file, err := taskfile.OfStart(start, s.store.Read)
 	s.start, s.file = start, file
-	return task.Permanent(err)
+	return err
 }
 
 // configuration reads the operator's file as it is now.

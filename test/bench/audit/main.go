@@ -124,7 +124,7 @@ func run(ctx context.Context, sluice string) error {
 			if found, err = countHits(out); err != nil {
 				return err
 			}
-			if median.took >= slowest {
+			if median.took >= slowest && found != fmt.Sprint(tasks+1) { // printing every task is no search
 				late = fmt.Errorf("`%s` took %s", c.args, median.took)
 			}
 		}
