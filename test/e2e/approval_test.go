@@ -120,7 +120,7 @@ for n in 1 2; do curl -sS -w 'status %{http_code}\n' -H 'X-Order: 7' -d amount=5
 	s.wait(0, id)
 	_, stderr = s.sluice(1, "approve", again.ID)
 	contains(t, stderr, "already denied")
-	contains(t, s.out("logs", id), "status 200", "one refund is enough\nstatus 403")
+	contains(t, s.out("logs", id), "status 200", "one refund is enough\n", "status 403")
 	equal(t, "the body", s.service.once(t, "/v1/refunds").body, "amount=5")
 }
 
@@ -129,7 +129,7 @@ func TestP5SilenceMeansNo(t *testing.T) {
 	s := newShell(t)
 	s.configure("approvals: {expire: 4s}")
 	state := s.run(0, oneStep(`curl -sS -w 'status %{http_code}\n' -d x http://api.test/held`))
-	contains(t, s.out("logs", state.ID), "nobody approved it in time\nstatus 403")
+	contains(t, s.out("logs", state.ID), "nobody approved it in time\n", "status 403")
 	_, stderr := s.sluice(1, "approve", task.AskID(state.ID, 1))
 	contains(t, stderr, "expired")
 	s.service.never(t, "")

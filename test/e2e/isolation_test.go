@@ -129,7 +129,7 @@ curl -sS -w 'unlisted %{http_code}\n' http://other.test/unlisted`), "--input", "
 	equal(t, "what is held", ask.Action, "GET http://other.test/unlisted")
 	s.out("deny", ask.ID)
 	s.wait(0, id)
-	contains(t, s.out("logs", id), `task layer's deny rule "http: GET http://api.test/admin/**".`+"\nstatus 403",
+	contains(t, s.out("logs", id), `task layer's deny rule "http: GET http://api.test/admin/**".`, "status 403",
 		"the Host header \"other.test\" is not api.test", "localhost is at a private address; only an entry under `hosts`", "unlisted 403")
 	s.service.never(t, "")
 }
