@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-run/sluice/internal/gate"
 	"github.com/sluice-run/sluice/internal/inert"
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/policy"
 )
 
@@ -183,10 +184,13 @@ func (c *Client) List(ctx context.Context) (l Listing, s Session, err error) {
 			break
 		}
 	}
-	if err != nil {
-		err = errors.New(c.show(err))
+	switch {
+	case err == nil:
+		return l, s, nil
+	case task.IsPermanent(err) || errors.As(err, new(gate.Refusal)):
+		return l, s, task.Permanent(errors.New(c.show(err)))
 	}
-	return l, s, err
+	return l, s, errors.New(c.show(err))
 }
 
 func (c *Client) list(ctx context.Context, s Session) (Listing, error) {

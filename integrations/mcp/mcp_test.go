@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/gate"
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/taskfile"
 	"github.com/sluice-run/sluice/policy"
 	"github.com/sluice-run/sluice/test/mcpserver"
@@ -273,8 +274,8 @@ func TestP2AServerAtAPrivateAddressNeedsAnEntry(t *testing.T) {
 	w := newWorld(t, s.Address, s.Token)
 	w.client.URL = must(policy.ParseURL("http://" + s.Address + "/mcp"))
 	_, _, err := w.client.List(t.Context())
-	if w.want(fmt.Sprint(err), "private address"); len(s.Requests()) > 0 {
-		t.Errorf("the server got %q", s.Requests())
+	if w.want(fmt.Sprint(err), "private address"); len(s.Requests()) > 0 || !task.IsPermanent(err) {
+		t.Errorf("the server got %q, or it would be tried again", s.Requests())
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice-run/sluice/internal/task"
 )
 
 const (
@@ -102,9 +104,9 @@ func (a *awaiting) read(ctx context.Context, reply *http.Response) (json.RawMess
 	case len(body) > maxMessage:
 		return nil, errTooLarge
 	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
-		return nil, fmt.Errorf("it answered %d; check the server's `credential`", reply.StatusCode)
+		return nil, task.Permanent(fmt.Errorf("it answered %d; check the server's `credential`", reply.StatusCode))
 	case reply.StatusCode/100 == 3:
-		return nil, fmt.Errorf("it redirects to %s, and the gate follows no redirect; correct the server's `url`", reply.Header.Get("Location"))
+		return nil, task.Permanent(fmt.Errorf("it redirects to %s, and the gate follows no redirect; correct the server's `url`", reply.Header.Get("Location")))
 	case reply.StatusCode != http.StatusOK:
 		return nil, rejection{strings.TrimSuffix(fmt.Sprintf("it answered %d: %s", reply.StatusCode, bytes.TrimSpace(body)), ": ")}
 	}

@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -38,7 +39,7 @@ type Errand struct {
 }
 
 // Do sends a request. The reply is not masked, so whatever is kept of it, or of an
-// error in reading it, must pass Mask.
+// error in reading it, must pass Mask. An address that may not be reached gives a Refusal.
 func (e *Errand) Do(ctx context.Context, method string, u policy.URL, header http.Header, body []byte) (*http.Response, error) {
 	j := judged{rules: &Rules{Network: e.Network}, request: request{method: method, url: u, header: header, body: bytes.NewReader(body), length: int64(len(body))}}
 	if e.Credential != nil {
@@ -53,6 +54,9 @@ func (e *Errand) Do(ctx context.Context, method string, u policy.URL, header htt
 	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	e.remember(secrets)
 	reply, err := e.Network.pooled.RoundTrip(out)
+	if private := new(privateError); errors.As(err, private) {
+		return nil, Refusal(private.Error())
+	}
 	return reply, secrets.error(err)
 }
 

@@ -35,6 +35,7 @@ func (c *setting) hostTools(step int) []hostTool {
 		return nil // other tasks get what setup leaves, so it must not depend on this one
 	}
 	return slices.Concat(
+		c.moduleTools(),
 		c.askingTools(),
 		c.delegateTools(),
 	)
