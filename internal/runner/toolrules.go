@@ -2,7 +2,6 @@ package runner
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sluice-run/sluice/integrations/models"
@@ -177,17 +176,12 @@ func (c *setting) toolAsk(exchange uint64, ask task.Ask) (*askEntry, error) {
 			return e, nil
 		}
 	}
-	if !b.takeOne(countAsks, c.file.Limits.Asks) {
-		c.overAsked.Store(true)
-		return nil, c.over(limitAsks)
-	}
 	if p := b.known.placement; p != nil && !p.Snapshots {
-		ask.Notes = append(slices.Clone(ask.Notes), "the sandbox's clock runs while it waits, so the agent may give up on this reply and call the model again")
+		ask.Notes = []string{"the sandbox's clock runs while it waits, so the agent may give up on this reply and call the model again"}
 	}
-	id, err := c.askLocked(exchange, ask)
+	id, err := c.holdLocked(exchange, ask)
 	if err != nil {
 		return nil, err
 	}
-	b.pause()
 	return b.find(id), nil
 }

@@ -75,12 +75,12 @@ func (c *setting) askIfUnusual(step int) (bool, error) {
 	b.watched.limits = &watch.Limits{Task: c.file.Watch, Operator: c.config.Watch}
 	symptoms := b.unasked()
 	for _, symptom := range symptoms {
+		if len(b.openAsksLocked()) >= maxOpenAsks {
+			break // it is asked once those are answered
+		}
 		if !b.takeOne(countAsks, c.file.Limits.Asks) {
 			b.watched.stopped = fmt.Sprintf("%s needs approval, and %v", watch.Name(symptom), c.over(limitAsks))
 			return len(b.openAsksLocked()) > 0, nil
-		}
-		if len(b.openAsksLocked()) >= maxOpenAsks {
-			break // it is asked once those are answered
 		}
 		ask := b.watched.Ask(*b.watched.limits, symptom, 0)
 		ask.Step = c.file.Steps[step].Name

@@ -98,3 +98,12 @@ for command in 'touch a' 'touch a' 'touch b' 'touch c; rm d' 'touch c; rm d'; do
 	equal(t, "asks", len(s.records(id, journal.KindAsk)), 3)
 	contains(t, s.out("suggest", id), "tool: shell touch *", "tool: shell rm *")
 }
+
+func TestAWatchWithNobodyToAskEndsItsTask(t *testing.T) {
+	parallel(t)
+	s := newShell(t)
+	const scan = "\nscope: {otherwise: deny}\nwatch: {refusals: 3}\nsteps: [run: 'while :; do curl -s http://api.test/; done']"
+	contains(t, s.run(1, "limits: {asks: 0}"+scan).Error, "a burst of refusals needs approval", "limits.asks")
+	s.configure("approvals: {expire: 1s}")
+	contains(t, s.run(1, scan).Error, "paused for a burst of refusals", "nobody approved it in time")
+}
