@@ -22,7 +22,8 @@ import (
 const maxError = 4 << 10
 
 // Register adds every activity to a worker.
-func Register(w worker.ActivityRegistry, r *runner.Runner) {
+func Register(to worker.ActivityRegistry, r *runner.Runner) {
+	w := registry{to, r}
 	add(w, task.ActivityPlan, r.Plan)
 	add(w, task.ActivityResolve, r.Resolve)
 	add(w, task.ActivityEnd, r.End)
@@ -70,10 +71,11 @@ func placed[Out any](run func(context.Context, task.Ref) (Out, error)) stage[tas
 	}
 }
 
-func add[In, Out any](w worker.ActivityRegistry, name string, run stage[In, Out]) {
+func add[In, Out any](w registry, name string, run stage[In, Out]) {
 	w.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
 		return attempt(ctx, func(ctx context.Context) (Out, error) {
-			return run(ctx, activity.GetInfo(ctx).WorkflowExecution.ID, in)
+			id := activity.GetInfo(ctx).WorkflowExecution.ID
+			return holding(ctx, w.runner, id, func() (Out, error) { return run(ctx, id, in) })
 		})
 	}, activity.RegisterOptions{Name: name})
 }
@@ -88,6 +90,8 @@ func classify(ctx context.Context, err error) error {
 	text := strings.ReplaceAll(err.Error(), "\n", "; ")
 	text = strings.ToValidUTF8(text[:min(len(text), maxError)], "?")
 	switch {
+	case errors.Is(err, task.ErrMoved):
+		return temporal.NewNonRetryableApplicationError(text, task.ErrorMoved, nil)
 	case errors.As(err, new(store.Halt)):
 		return temporal.NewNonRetryableApplicationError(text, task.ErrorHalted, nil)
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):

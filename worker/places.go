@@ -11,7 +11,7 @@ import (
 // startPlaces connects the places where people decide. Each task's own operator's
 // file says which of them it uses, so this runs in a background server too.
 func (w *Worker) startPlaces(ctx context.Context, s *services) error {
-	desk := &control.Desk{Control: control.New(w.home, w.temporal), Clerk: w.runner, Voted: w.courier.Poke, Logger: w.logger}
+	desk := &control.Desk{Control: control.New(w.home, w.temporal), Clerk: w.clerk(), Voted: w.courier.Poke, Logger: w.logger}
 	inSlack := slack.New(ctx, desk, w.logger)
 	if err := w.newGitHub(ctx, s, desk.Control); err != nil {
 		return err

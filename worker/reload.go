@@ -22,6 +22,9 @@ func (w *Worker) Reload() (err error) {
 	defer func() { w.monitor.Reloaded(err) }()
 	old := w.services.config
 	next, err := config.Load(w.services.path)
+	if err == nil {
+		err = sameCluster(old, next)
+	}
 	if err != nil {
 		return err
 	}

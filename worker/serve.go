@@ -38,6 +38,9 @@ func (w *Worker) startServices(cfg *config.Config) (err error) {
 			s.stop()
 		}
 	}()
+	if !w.role.Server {
+		return w.startRetention(ctx, s)
+	}
 	// Each adds its routes, and runs in s.running until ctx is done.
 	for _, start := range []func(context.Context, *services) error{w.startPlaces, w.startSchedules, w.startRetention} {
 		if err := start(ctx, s); err != nil {

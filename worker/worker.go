@@ -15,11 +15,13 @@ import (
 
 	"github.com/sluice-run/sluice/activities"
 	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/external"
 	"github.com/sluice-run/sluice/internal/host"
 	"github.com/sluice-run/sluice/internal/runner"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/worker/internal/courier"
+	"github.com/sluice-run/sluice/worker/internal/fleet"
 	"github.com/sluice-run/sluice/worker/internal/janitor"
 	"github.com/sluice-run/sluice/worker/internal/listener"
 	"github.com/sluice-run/sluice/worker/internal/monitor"
@@ -47,6 +49,9 @@ type Options struct {
 	Env    []string
 	// Logger defaults to slog's.
 	Logger *slog.Logger
+	// In a cluster, OnlyTasks leaves triggers, cards and the API to other machines, and
+	// NoTasks leaves the tasks to them.
+	OnlyTasks, NoTasks bool
 }
 
 // Worker runs tasks on this host.
@@ -60,6 +65,10 @@ type Worker struct {
 	janitor   *janitor.Janitor
 	courier   *courier.Courier
 	monitor   *monitor.Monitor
+	// fleet is nil unless the machine is in a cluster.
+	fleet *fleet.Fleet
+	role  external.Role
+
 	// changing is held to start, reload or stop the next two.
 	changing   sync.Mutex
 	services   services
@@ -77,12 +86,12 @@ func New(options Options) (*Worker, error) {
 	if options.Home == "" || options.Temporal == nil {
 		return nil, errors.New("a worker needs a state folder and a Temporal client")
 	}
-	home, err := store.Open(options.Home)
+	home, err := options.open()
 	if err != nil {
 		return nil, err
 	}
 	w := &Worker{logger: options.Logger, runner: runner.New(home, host.New()), stopJanitor: func() {}}
-	w.home, w.temporal, w.namespace = home, options.Temporal, options.Namespace
+	w.home, w.temporal, w.namespace, w.role = home, options.Temporal, options.Namespace, options.role()
 	w.services.path, w.services.env = options.Config, options.Env
 	if w.logger == nil {
 		w.logger = slog.Default()
@@ -103,10 +112,16 @@ func New(options Options) (*Worker, error) {
 		// How long a workflow waits for a worker that has crashed.
 		StickyScheduleToStartTimeout: time.Second,
 	}
+	settings.LocalActivityWorkerOnly = !w.role.Worker
 	w.shared = temporalworker.New(options.Temporal, task.Queue, settings)
 	workflows.Register(w.shared)
 	activities.Register(w.shared, w.runner)
-	settings.DisableWorkflowWorker = true
+	if home.Member() != nil {
+		w.fleet = fleet.New(fleet.Options{Role: w.role, Home: home, Runner: w.runner, Temporal: options.Temporal, Courier: w.courier, Logger: w.logger})
+		w.courier.Relay = w.fleet.Poke
+		activities.RegisterFindHost(w.shared, w.fleet.FindHost)
+	}
+	settings.DisableWorkflowWorker, settings.LocalActivityWorkerOnly = true, false
 	w.own = temporalworker.New(options.Temporal, w.runner.Queue(), settings)
 	activities.Register(w.own, w.runner)
 	// Those further back wait inside Temporal, where they cost nothing.
@@ -132,10 +147,23 @@ func (w *Worker) Start() (err error) {
 	if err := w.startMonitoring(cfg); err != nil {
 		return err
 	}
+	if w.fleet != nil {
+		if err := w.fleet.Start(); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				w.fleet.Leave()
+			}
+		}()
+	}
 	if err := w.startServices(cfg); err != nil {
 		return err
 	}
 	all := []temporalworker.Worker{w.own, w.lobby, w.shared}
+	if !w.role.Worker {
+		all = all[2:]
+	}
 	for i, next := range all {
 		if err := next.Start(); err != nil {
 			for _, started := range all[:i] {
@@ -153,7 +181,8 @@ func (w *Worker) Start() (err error) {
 }
 
 // Stop parks every sandbox and revokes every lease. The tasks go on under the
-// next worker on the same state folder.
+// next worker on the same state folder. In a cluster it first drains, and they go on
+// under any.
 func (w *Worker) Stop() {
 	w.changing.Lock()
 	defer w.changing.Unlock()
@@ -161,6 +190,10 @@ func (w *Worker) Stop() {
 	defer w.stopMonitoring()
 	w.services.stop()
 	w.services.cancel = nil
+	if w.fleet != nil {
+		defer w.fleet.Leave()
+		w.drain()
+	}
 	w.stopJanitor()
 	w.sweeping.Wait()
 	// Workflows first, so that they schedule nothing for a host that is leaving.

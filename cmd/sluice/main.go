@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"os"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/sluice-run/sluice/internal/cli"
 	"github.com/sluice-run/sluice/internal/embedded"
 	"github.com/sluice-run/sluice/worker"
@@ -20,8 +18,6 @@ func main() {
 		StartTemporal: func(ctx context.Context, dir string, logger *slog.Logger) (cli.Temporal, error) {
 			return embedded.Start(ctx, embedded.Options{Dir: dir, Logger: logger})
 		},
-		NewWorker: func(home, config string, env []string, temporal client.Client, logger *slog.Logger) (cli.Worker, error) {
-			return worker.New(worker.Options{Home: home, Config: config, Env: env, Temporal: temporal, Namespace: embedded.Namespace, Logger: logger})
-		},
+		NewWorker: func(options cli.WorkerOptions) (cli.Worker, error) { return worker.New(worker.Options(options)) },
 	}))
 }

@@ -12,6 +12,23 @@ import (
 	"github.com/sluice-run/sluice/internal/task"
 )
 
+func (a *app) workerCommand() *cobra.Command {
+	flags := serveFlags{onlyTasks: true}
+	cmd := &cobra.Command{
+		Use:   "worker",
+		Short: "Run tasks for a cluster",
+		Long: `Join the cluster that "temporal" and "storage" in the operator's file name, and run
+its tasks until Ctrl-C, SIGTERM or "sluice stop". It then takes no more, and lets
+its steps run on for up to cluster.drain while other workers take over. A second
+signal ends it at once. Triggers and cards are left to "sluice serve".`,
+		Example: `  sluice worker --config /etc/sluice/sluice.yml`,
+		Args:    takes(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), flags) },
+	}
+	flags.add(cmd)
+	return cmd
+}
+
 func (a *app) machinesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "machines",

@@ -25,6 +25,8 @@ type (
 	Temporal = daemon.Temporal
 	// Worker runs tasks.
 	Worker = daemon.Worker
+	// WorkerOptions is what one is made from.
+	WorkerOptions = daemon.WorkerOptions
 )
 
 // app is one run of the program.
@@ -121,7 +123,7 @@ Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or a bad file, 3 denied.`
 		a.githubCommand(),
 		a.doctorCommand(), a.leasesCommand(), a.haltCommand(), a.keysCommand(),
 		a.pruneCommand(),
-		a.serveCommand(),
+		a.serveCommand(), a.workerCommand(), a.machinesCommand(),
 		a.tokensCommand(),
 		a.reloadCommand(),
 		a.stopCommand(),

@@ -15,6 +15,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"go.temporal.io/sdk/client"
+
+	"github.com/sluice-run/sluice/internal/store"
 )
 
 func TestMain(m *testing.M) {
@@ -51,7 +53,10 @@ func tracedBackend() Backend {
 			trace("temporal started in %s with secret=%q", cwd, os.Getenv("SHELL_SECRET"))
 			return traced{}, err
 		},
-		NewWorker: func(string, string, []string, client.Client, *slog.Logger) (Worker, error) { return traced{}, nil },
+		NewWorker: func(options WorkerOptions) (Worker, error) {
+			home, err := store.Open(options.Home)
+			return tracedWorker{home: home}, err
+		},
 	}
 }
 
@@ -106,3 +111,10 @@ func TestEveryCommandHasAnExampleAndIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+type tracedWorker struct {
+	traced
+	home *store.Home
+}
+
+func (w tracedWorker) Store() *store.Home { return w.home }

@@ -17,10 +17,20 @@ import (
 	"github.com/sluice-run/sluice/internal/control"
 )
 
+// serveFlags are those of the commands that run a server.
+type serveFlags struct {
+	file                           string
+	log                            logFlags
+	background, onlyTasks, noTasks bool
+}
+
+func (f *serveFlags) add(cmd *cobra.Command) {
+	f.log.add(cmd)
+	cmd.Flags().StringVar(&f.file, "config", "", "the operator's `FILE` (default $SLUICE_CONFIG, or ~/.config/sluice/sluice.yml)")
+}
+
 func (a *app) serveCommand() *cobra.Command {
-	var background bool
-	var file string
-	var log logFlags
+	var flags serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server in the foreground",
@@ -33,17 +43,18 @@ in the background. This takes over from such a server.`,
 		Example: `  sluice serve
   SLUICE_HOME=/srv/sluice sluice serve`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), file, background, log) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), flags) },
 	}
-	log.add(cmd)
-	cmd.Flags().StringVar(&file, "config", "", "the operator's `FILE` (default $SLUICE_CONFIG, or ~/.config/sluice/sluice.yml)")
-	cmd.Flags().BoolVar(&background, "background", false, "run as the server that a command starts")
+	flags.add(cmd)
+	cmd.Flags().BoolVar(&flags.noTasks, "no-tasks", false, "in a cluster, leave running tasks to the workers")
+	cmd.Flags().BoolVar(&flags.background, "background", false, "run as the server that a command starts")
 	cmd.Flags().Lookup("background").Hidden = true
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, file string, background bool, log logFlags) error {
-	logger, err := log.logger()
+func (a *app) serve(ctx context.Context, flags serveFlags) error {
+	file, background := flags.file, flags.background
+	logger, err := flags.log.logger()
 	if err != nil {
 		return err
 	}
@@ -63,6 +74,7 @@ func (a *app) serve(ctx context.Context, file string, background bool, log logFl
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	return daemon.Serve(ctx, daemon.Options{Backend: a.backend, Home: home, Config: file, Env: env, Background: background, Logger: logger,
+		OnlyTasks: flags.onlyTasks, NoTasks: flags.noTasks,
 		Ready: func(info api.Info) {
 			logger.Info("serving", "home", info.Home, "pid", info.PID, "version", version().Version)
 			// Main reports a failure to write.
@@ -124,7 +136,9 @@ func (a *app) stop(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		result.OnHold = len(live)
+		if home.External() == nil {
+			result.OnHold = len(live)
+		}
 	}
 	return emit(a, result, func() {
 		if result.Stopped {

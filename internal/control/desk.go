@@ -111,6 +111,14 @@ func (d *Desk) submit(ctx context.Context, a approval.Attempt) (counted, error) 
 	turn := &d.turns[maphash.String(turnSeed, ask.ID)%uint64(len(d.turns))]
 	turn.Lock()
 	defer turn.Unlock()
+	ctx, unlock, err := d.Control.home.Lock(ctx, "tasks/"+ask.Task+"/"+ask.ID)
+	if err != nil {
+		return counted{}, err
+	}
+	defer unlock()
+	if err := record.Refresh(ctx); err != nil {
+		return counted{}, err
+	}
 	past, err := d.Control.readAnswers(record)
 	if err != nil {
 		return counted{}, err

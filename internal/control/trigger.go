@@ -66,7 +66,7 @@ func (c *Control) StartTriggered(ctx context.Context, t Triggered) (state task.S
 	if err := c.room(ctx, start, t.Acted, &cfg.Triggers); err != nil {
 		return state, err
 	}
-	record, err := c.home.Task(start.ID)
+	record, err := c.record(start.ID)
 	if err != nil {
 		return state, err
 	}
@@ -131,6 +131,10 @@ func putFiles(record *store.Task, start *task.Start, file []byte, context map[st
 
 // lockStarts lets one start at a time count the tasks and add its own.
 func (c *Control) lockStarts(ctx context.Context) (unlock func(), err error) {
+	if c.home.Member() != nil {
+		_, unlock, err = c.home.Lock(ctx, "start")
+		return unlock, err
+	}
 	f, err := os.OpenFile(c.home.Path("start.lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err

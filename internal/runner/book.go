@@ -34,6 +34,8 @@ type book struct {
 	lineage []task.Delegation
 	// sent counts the bytes that have left. The journal has those of requests that ended.
 	sent atomic.Int64
+	// retired says that another host has the task.
+	retired bool
 	// awake says that the step runs, and that decided requests may go.
 	awake bool
 	// changed is closed and replaced when an ask may have become ready.
@@ -128,13 +130,28 @@ func (b *book) head() task.Head {
 	return b.journal.Head()
 }
 
+// record waits for the bucket without the mutex, so that requests can share a write.
 func (b *book) record(r journal.Record) error {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.recordLocked(r)
+	err := b.appendLocked(r)
+	b.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return b.flush(r)
 }
 
 func (b *book) recordLocked(r journal.Record) error {
+	if err := b.appendLocked(r); err != nil {
+		return err
+	}
+	return b.flush(r)
+}
+
+func (b *book) appendLocked(r journal.Record) error {
+	if b.retired {
+		return task.ErrMoved
+	}
 	if err := b.openLocked(); err != nil {
 		return err
 	}

@@ -96,6 +96,9 @@ func (c *setting) collect(ctx context.Context) error {
 		c.note("nothing changed")
 		return c.book.record(record)
 	}
+	if err := c.shareChange(ctx, mirror, record.Change.Commit); err != nil {
+		return err
+	}
 	p := c.book.progress()
 	p.checked = &record
 	verdict := c.judgeChange(p)

@@ -38,7 +38,7 @@ func (s *session) timeLeft() time.Duration {
 	return s.file.Limits.Time - p.used - s.book.relatives().time
 }
 
-func (s *session) archives() archive.Folder { return archive.Folder(s.store.LivePath("archives")) }
+func (s *session) archives() archive.Folder { return archive.Folder(s.store.LivePath(archivesDir)) }
 
 // save stores an archive that takes no more than room on the host.
 func (s *session) save(ctx context.Context, call wire.Save, room int64) (blob task.Blob, err error) {
@@ -67,6 +67,10 @@ func (s *session) checkpoint(ctx context.Context, exit *journal.Record) error {
 	defer cancel()
 	room := min(s.file.Limits.Disk-s.diskUse()-store.DiskUse(string(s.archives())), freeSpace(s.sandboxDir())/2)
 	blob, err := s.save(saving, call, room)
+	// It is of use on this host all the same.
+	if unshared := s.shareArchive(saving, blob); unshared != nil {
+		s.note("only this host has the checkpoint after this step: " + inert(unshared.Error()))
+	}
 	switch {
 	case err == nil:
 		exit.Archive = &blob

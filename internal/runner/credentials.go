@@ -106,6 +106,11 @@ func (c *setting) refresh(ctx context.Context, client oauth.Client, from config.
 	c.runner.refreshing.Lock()
 	defer c.runner.refreshing.Unlock()
 	name := "refresh-" + digestOf(client.TokenURL, client.ID, first)
+	_, unlock, err := c.runner.home.Lock(ctx, "sealed/"+name)
+	if err != nil {
+		return oauth.Token{}, err
+	}
+	defer unlock()
 	kept, err := c.runner.home.Unseal(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return oauth.Token{}, task.Permanent(err)

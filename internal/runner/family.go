@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"slices"
@@ -98,6 +99,9 @@ func readBook(home *store.Home, id string) (*book, error) {
 	t, err := home.Task(id)
 	if err != nil {
 		return nil, task.Permanent(err)
+	}
+	if err := t.Refresh(context.Background()); err != nil {
+		return nil, err
 	}
 	b := newBook(t)
 	b.blank()

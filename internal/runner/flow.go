@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -119,8 +120,8 @@ func trusts(list config.Trusts, t gate.Target, repos []string) bool {
 }
 
 func (f flow) Send(bytes int64) error {
-	if halt := f.runner.home.Halted(); halt != nil {
-		return halt
+	if stopped := cmp.Or(f.runner.home.Halted(), f.store.Held()); stopped != nil {
+		return stopped
 	}
 	if f.book.sent.Add(bytes)+f.book.relatives().sent <= f.file.Limits.Sent {
 		return nil

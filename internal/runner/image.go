@@ -55,17 +55,24 @@ func (r *Runner) Pull(ctx context.Context, ref task.Ref) (task.Pulled, error) {
 
 // pull records the image that it is given, with its digests.
 func (c *setting) pull(ctx context.Context, wanted task.Image) error {
-	cache, err := store.CacheDir(c.env.Get)
+	got, err := c.pullFrom(ctx, c.config.Image(wanted.Name), wanted)
 	if err != nil {
-		return task.Permanent(err)
-	}
-	source := c.config.Image(wanted.Name)
-	c.stage("pull", "Pull the image "+inert(source))
-	if err := c.book.record(journal.Record{Kind: journal.KindImage, Action: inert(source)}); err != nil {
 		return err
 	}
+	return c.book.record(journal.Record{Kind: journal.KindImage, Image: &got})
+}
+
+func (c *setting) pullFrom(ctx context.Context, source string, wanted task.Image) (task.Image, error) {
+	cache, err := store.CacheDir(c.env.Get)
+	if err != nil {
+		return wanted, task.Permanent(err)
+	}
+	c.stage("pull", "Pull the image "+inert(source))
+	if err := c.book.record(journal.Record{Kind: journal.KindImage, Action: inert(source)}); err != nil {
+		return wanted, err
+	}
 	if err := c.mayPull(source); err != nil {
-		return task.Permanent(err)
+		return wanted, task.Permanent(err)
 	}
 	network := gate.NewNetwork(c.route)
 	defer network.CloseIdle()
@@ -77,7 +84,7 @@ func (c *setting) pull(ctx context.Context, wanted task.Image) error {
 		},
 	})
 	if err != nil {
-		return err
+		return wanted, err
 	}
 	c.note("its digest is " + digest)
 	if pruned, err := image.Prune(ctx, cache, c.config.CacheSize); err != nil {
@@ -86,7 +93,7 @@ func (c *setting) pull(ctx context.Context, wanted task.Image) error {
 		c.warn(fmt.Sprintf("the cache takes %s, all of it in use, and cache.size is %s", size(pruned.Size), size(c.config.CacheSize)))
 	}
 	wanted.Digest, wanted.ID = digest, pulled.ID
-	return c.book.record(journal.Record{Kind: journal.KindImage, Image: &wanted})
+	return wanted, nil
 }
 
 // mayPull judges the request for an image's manifest before any is sent, so that

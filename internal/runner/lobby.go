@@ -199,6 +199,9 @@ func (r *Runner) Admit(ctx context.Context, ref task.Ref, wait bool, stop <-chan
 			return task.Admission{}, err
 		}
 		for stay := time.After(lobbyStay); ; {
+			if err := s.stayOrGo(); err != nil {
+				return task.Admission{}, err
+			}
 			waiting, moved, err := r.lobby.apply(a)
 			admission := task.Admission{Waiting: waiting, Borrows: s.start.Delegated() && !s.book.progress().placement.Snapshots}
 			if waiting != "" && !wait {

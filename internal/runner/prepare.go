@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/sluice-run/sluice/integrations/git"
@@ -20,6 +19,9 @@ import (
 // describes the task.
 func (r *Runner) Plan(ctx context.Context, id string, signed task.Signed[task.Start]) (task.Plan, error) {
 	if err := r.adopt(id, signed); err != nil {
+		return task.Plan{}, err
+	}
+	if err := r.Arrive(ctx, id); err != nil { // a sub-task was not there to be taken until now
 		return task.Plan{}, err
 	}
 	return exclusively(ctx, r, id, func(ctx context.Context, s *session) (task.Plan, error) {
@@ -111,10 +113,9 @@ func (r *Runner) Place(ctx context.Context, id string) (task.Placement, error) {
 		if err != nil {
 			return task.Placement{}, err
 		}
-		name, _ := os.Hostname() // the queue identifies the host; this is for people
 		isolation := driver.Isolation()
 		placement := task.Placement{
-			Host: cmp.Or(name, r.home.Host()), Queue: r.Queue(), Epoch: 1, Isolation: isolation.Name, Warning: isolation.Warning,
+			Host: r.Name(), Queue: r.Queue(), Epoch: 1, Isolation: isolation.Name, Warning: isolation.Warning,
 			Snapshots: isolation.Snapshots, ParkAtOnce: isolation.Snapshots && !isolation.FreezeStopsClocks,
 		}
 		if placement.Warning != "" {
@@ -209,7 +210,10 @@ func (r *Runner) Boot(ctx context.Context, ref task.Ref) (task.Prepared, error) 
 		if s.book.progress().destroyed {
 			return task.Prepared{}, errEnded
 		}
-		err := s.rebuild(ctx)
+		err := s.regain(ctx)
+		if err == nil {
+			err = s.rebuild(ctx)
+		}
 		return s.prepared(), err
 	})
 }

@@ -91,6 +91,9 @@ func (c *setting) publish(ctx context.Context) error {
 	if err := c.mayPublish(p); err != nil {
 		return task.Permanent(err)
 	}
+	if err := c.regainChange(ctx, p.checked.Change.Commit); err != nil {
+		return err
+	}
 	c.stage("publish", "Publish "+c.branch())
 	push, forge, err := c.preparePush(ctx, p)
 	if err != nil {

@@ -27,6 +27,9 @@ type recovery struct {
 	cause  string
 	lost   bool
 	sends  sends
+	// handedOver says that the last host let the task go, and spared how many of the losses were only that.
+	handedOver bool
+	spared     int
 	// latest is the time of the last record.
 	latest time.Time
 }
@@ -44,6 +47,11 @@ func (p *progress) applyToRecovery(r journal.Record) {
 			p.stopClock(p.latest) // the host may have been off for days
 		}
 		p.losses, p.cause, p.lost, p.ready = p.losses+1, r.Reason, true, false
+		if p.handedOver {
+			p.spared++
+		}
+	case r.Kind == journal.KindHandOver, r.Kind == journal.KindPlace:
+		p.handedOver = r.Kind == journal.KindHandOver
 	case r.Kind == journal.KindResume:
 		kept := min(r.Turn, len(p.exits))
 		p.exits, p.begun, p.lost = p.exits[:kept:kept], kept, false
@@ -72,7 +80,7 @@ func (s *session) survive(outcome error) error {
 		return nil
 	case s.start.Shell != nil && !s.settingUp(): // what a person typed is not run twice
 		return task.Permanent(outcome)
-	case p.losses >= maxResumes:
+	case p.losses-p.spared >= maxResumes && !p.handedOver:
 		return task.Permanent(fmt.Errorf("%s; the task has been resumed %d times, which is the limit", lost.cause, maxResumes))
 	}
 	s.disconnect()

@@ -13,9 +13,11 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-run/sluice/internal/budget"
+	"github.com/sluice-run/sluice/internal/cluster"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
@@ -49,6 +51,9 @@ type Runner struct {
 
 	// refreshing is held while a refresh token is used.
 	refreshing sync.Mutex
+	// arrivals is taken for a task while it comes to this host or leaves it.
+	arrivals cluster.Turns
+	draining atomic.Bool
 
 	mu        sync.Mutex
 	sessions  map[string]*session
@@ -61,7 +66,7 @@ func New(home *store.Home, sandboxes Sandboxes) *Runner {
 }
 
 // Queue is the task queue that reaches this host alone.
-func (r *Runner) Queue() string { return task.Queue + "-host-" + r.home.Host() }
+func (r *Runner) Queue() string { return task.HostQueue(r.home.Host()) }
 
 var (
 	errEnded      = task.Permanent(errors.New("this host has no such task, or it has ended"))
@@ -100,7 +105,7 @@ func (r *Runner) leave(s *session) {
 
 // forget drops a session from memory, unless it is in use.
 func (r *Runner) forget(s *session) {
-	if s.users == 0 && s.link == nil {
+	if s.users == 0 && s.link == nil && r.sessions[s.store.ID()] == s {
 		s.close()
 		delete(r.sessions, s.store.ID())
 	}
@@ -151,8 +156,12 @@ func placed[T any](ctx context.Context, r *Runner, ref task.Ref, work func(conte
 		if err := s.admitted(); err != nil {
 			return zero, err
 		}
-		if p := s.book.progress().placement; p == nil || p.Epoch != ref.Epoch {
+		// In a cluster the bucket has fenced every host but one, whose epoch the workflow need not know.
+		if p := s.book.progress().placement; p == nil || p.Epoch != ref.Epoch && r.home.Member() == nil {
 			return zero, task.Permanent(fmt.Errorf("the task is not placed on this host in epoch %d", ref.Epoch))
+		}
+		if s.stranded() {
+			return zero, errStranded
 		}
 		if halt := r.home.Halted(); halt != nil {
 			_ = s.suspend(ctx) // the janitor goes on with what fails

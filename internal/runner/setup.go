@@ -44,6 +44,9 @@ func (r *Runner) FindSetup(ctx context.Context, ref task.Ref) (task.Prepared, er
 		}
 		c, err := s.setting()
 		if err == nil {
+			err = s.regain(ctx)
+		}
+		if err == nil {
 			err = c.findSetup(ctx)
 		}
 		return s.prepared(), err
@@ -68,7 +71,7 @@ func (c *setting) findSetup(ctx context.Context) error {
 	if !c.start.NoCache {
 		switch entry, err := cache.Get(key, c.archives()); {
 		case err == nil:
-			if err := c.mark(entry.Marks); err != nil {
+			if err := errors.Join(c.mark(entry.Marks), c.shareArchive(ctx, entry.Archive)); err != nil {
 				return err
 			}
 			setup.Cache, left = task.CacheHit, &entry.Archive
@@ -115,6 +118,9 @@ func (c *setting) keepSetup(ctx context.Context) error {
 	}
 	if err != nil {
 		return c.explain(saving, err)
+	}
+	if err := c.shareArchive(ctx, left); err != nil {
+		return err
 	}
 	setup := c.book.progress().setup
 	if err := c.share(ctx, setup.Key, left); err != nil {

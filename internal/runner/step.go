@@ -86,6 +86,9 @@ func (s *session) outcome(number int) task.StepOutcome {
 }
 
 func (s *session) runStep(ctx context.Context, turn task.Turn, stop <-chan struct{}) error {
+	if err := s.stayOrGo(); err != nil {
+		return err
+	}
 	c, err := s.setting()
 	if err != nil {
 		return err
@@ -282,7 +285,7 @@ func (s *session) watch(ctx context.Context, timeout time.Duration, stop <-chan 
 		case <-stop:
 			return errPaused
 		case <-ticks.C:
-			if s.runner.home.Halted() != nil {
+			if s.runner.home.Halted() != nil || s.store.Held() != nil {
 				return errPaused
 			}
 			if s.timeLeft() <= 0 { // sub-tasks beside this one use the same time

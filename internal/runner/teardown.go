@@ -142,6 +142,10 @@ func (r *Runner) End(ctx context.Context, id string, ending task.Ending) (task.L
 		if leases.Journal = s.book.head(); leases.Pending != "" {
 			return leases, nil
 		}
+		// A host that has been replaced must not sign its own copy.
+		if err := s.store.Flush(); err != nil {
+			return leases, err
+		}
 		s.witness(ctx)
 		return leases, s.store.Finish()
 	}))

@@ -93,7 +93,7 @@ func (t *Task) Marker(ctx context.Context) (Marker, error) {
 // Finished reports whether nothing is left of the task but its record, on any machine.
 func (t *Task) Finished(ctx context.Context) bool {
 	_, err := os.Lstat(t.LivePath())
-	if t.home.shared != nil {
+	if err != nil && t.home.shared != nil {
 		_, err = t.Marker(ctx)
 	}
 	return errors.Is(err, fs.ErrNotExist)

@@ -245,7 +245,7 @@ func (t *Task) finishHeld(ctx context.Context) error {
 		if err := errors.Join(WriteJSON(t.Path(cursorFile), c), t.finishShared(ctx)); err != nil {
 			return err
 		}
-		t.letGo()
+		defer t.letGo()
 		return os.RemoveAll(t.LivePath())
 	})
 }

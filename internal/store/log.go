@@ -15,7 +15,7 @@ import (
 
 // Log appends to a task's log, which is one JSON event a line.
 type Log struct {
-	path string
+	task *Task
 
 	mu sync.Mutex
 	// torn says that the file may end in half a line.
@@ -23,7 +23,7 @@ type Log struct {
 }
 
 // Log returns the task's log. A task has one writer at a time.
-func (t *Task) Log() *Log { return &Log{path: t.Path("log.jsonl"), torn: true} }
+func (t *Task) Log() *Log { return &Log{task: t, torn: true} }
 
 // Append adds an event, stamped with the time.
 func (l *Log) Append(event task.Event) error {
@@ -34,7 +34,12 @@ func (l *Log) Append(event task.Event) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	// In a cluster, a copy of the log is only ever what the bucket has.
+	if l.task.home.shared != nil && !l.task.working() {
+		return task.ErrMoved
+	}
+	defer l.task.FlushSoon()
+	f, err := os.OpenFile(l.task.Path(logFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
@@ -48,7 +53,7 @@ func (l *Log) Append(event task.Event) error {
 
 // LogSize returns the offset of the log's end.
 func (t *Task) LogSize() (int64, error) {
-	info, err := os.Stat(t.Path("log.jsonl"))
+	info, err := os.Stat(t.Path(logFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {
@@ -61,7 +66,7 @@ func (t *Task) LogSize() (int64, error) {
 // offset to go on from. It passes over a line that a crash tore, and stops
 // before one that is still being written.
 func (t *Task) ReadLog(from int64, each func(task.Event) error) (next int64, err error) {
-	f, err := os.Open(t.Path("log.jsonl"))
+	f, err := os.Open(t.Path(logFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return from, nil
 	}

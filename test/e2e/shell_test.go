@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"go.temporal.io/sdk/client"
+
 	"github.com/sluice-run/sluice/test/fakegithub"
 )
 
@@ -40,6 +42,8 @@ type shell struct {
 	githubConfig string
 	// moreHosts holds further lines under hosts.
 	moreHosts string
+	// external is nil unless Temporal is not the embedded one.
+	external client.Client
 }
 
 type option func(*shell)

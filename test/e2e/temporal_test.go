@@ -30,6 +30,9 @@ import (
 // certificates in the state folder.
 func (s *shell) temporal() client.Client {
 	s.t.Helper()
+	if s.external != nil {
+		return s.external
+	}
 	file := func(name string) string { return filepath.Join(s.home, "temporal", name) }
 	pair, err := tls.LoadX509KeyPair(file("client.pem"), file("client-key.pem"))
 	must(s.t, err)

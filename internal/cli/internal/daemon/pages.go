@@ -8,8 +8,17 @@ import (
 	"github.com/sluice-run/sluice/internal/web"
 )
 
-func startPages(ctx context.Context, opts Options, temporal Temporal) (*web.Server, error) {
+// loadForPages leaves the team's pages to the servers of a cluster.
+func (opts Options) loadForPages() (*config.Config, error) {
 	cfg, err := config.Load(opts.Config)
+	if err == nil && opts.OnlyTasks {
+		cfg, err = config.Load("")
+	}
+	return cfg, err
+}
+
+func startPages(ctx context.Context, opts Options, temporal Temporal) (*web.Server, error) {
+	cfg, err := opts.loadForPages()
 	if err != nil {
 		return nil, err
 	}
@@ -20,12 +29,12 @@ func startPages(ctx context.Context, opts Options, temporal Temporal) (*web.Serv
 // withPages reloads the pages with the worker, or neither.
 type withPages struct {
 	Worker
-	pages  *web.Server
-	config string
+	pages *web.Server
+	opts  Options
 }
 
 func (w withPages) Reload() error {
-	cfg, err := config.Load(w.config)
+	cfg, err := w.opts.loadForPages()
 	if err != nil {
 		return err
 	}

@@ -40,14 +40,27 @@ type Worker interface {
 	Start() error
 	Reload() error
 	Stop()
+	// Store returns the state folder, which has joined any cluster.
+	Store() *store.Home
+}
+
+// WorkerOptions is worker.Options, which only the program links.
+type WorkerOptions struct {
+	Home               string
+	Temporal           client.Client
+	Namespace          string
+	Config             string
+	Env                []string
+	Logger             *slog.Logger
+	OnlyTasks, NoTasks bool
 }
 
 // Backend makes the heavy parts of a server, which only the program links.
 type Backend struct {
-	// Namespace is the Temporal namespace of the tasks.
+	// Namespace is that of the tasks in the embedded server.
 	Namespace     string
 	StartTemporal func(ctx context.Context, dir string, logger *slog.Logger) (Temporal, error)
-	NewWorker     func(home, config string, env []string, temporal client.Client, logger *slog.Logger) (Worker, error)
+	NewWorker     func(WorkerOptions) (Worker, error)
 }
 
 // Options says how to serve.
@@ -61,7 +74,9 @@ type Options struct {
 	// Background says that a command started this process, and holds the launch
 	// lock for it. Its standard streams are the log.
 	Background bool
-	Logger     *slog.Logger
+	// OnlyTasks and NoTasks leave the rest to the other machines of a cluster.
+	OnlyTasks, NoTasks bool
+	Logger             *slog.Logger
 	// Ready is called once the server answers.
 	Ready func(api.Info)
 }
@@ -83,31 +98,34 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	if err := nameUser(); err != nil {
 		return err
 	}
-	temporal, err := opts.Backend.StartTemporal(ctx, opts.Home.Path("temporal"), opts.Logger)
+	temporal, namespace, err := reachTemporal(ctx, opts)
 	if err != nil {
-		return fmt.Errorf("start Temporal: %w", err)
+		return err
 	}
 	defer func() { err = errors.Join(err, temporal.Close()) }()
 
-	// Before the worker, so that a server which refuses its pages has run no task.
+	worker, err := opts.Backend.NewWorker(WorkerOptions{Home: opts.Home.Path(), Temporal: temporal.Client(), Namespace: namespace,
+		Config: opts.Config, Env: opts.Env, Logger: opts.Logger, OnlyTasks: opts.OnlyTasks, NoTasks: opts.NoTasks})
+	if err != nil {
+		return fmt.Errorf("start the worker: %w", err)
+	}
+	opts.Home = worker.Store()
+
+	// Before the worker starts, so that a server which refuses its pages has run no task.
 	pages, err := startPages(ctx, opts, temporal)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, pages.Close()) }()
 
-	worker, err := opts.Backend.NewWorker(opts.Home.Path(), opts.Config, opts.Env, temporal.Client(), opts.Logger)
-	if err == nil {
-		err = worker.Start()
-	}
-	if err != nil {
+	if err := worker.Start(); err != nil {
 		return fmt.Errorf("start the worker: %w", err)
 	}
 	defer worker.Stop()
 
 	asked, stop := context.WithCancel(ctx)
 	defer stop()
-	reload := reloader(asked, withPages{worker, pages, opts.Config}, hangUps, opts.Logger)
+	reload := reloader(asked, withPages{worker, pages, opts}, hangUps, opts.Logger)
 	info := api.Info{PID: os.Getpid(), Build: build(), Background: opts.Background, Home: opts.Home.Path()}
 	server, err := api.Serve(ctx, api.Options{
 		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Stop: stop, Reload: reload, Logger: opts.Logger,
