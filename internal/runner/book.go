@@ -17,6 +17,8 @@ type book struct {
 	store *store.Task
 	// asked gets a value when the gate has held a request.
 	asked chan struct{}
+	// observe may be nil.
+	observe func(id string, r journal.Record)
 
 	mu      sync.Mutex
 	journal *journal.Journal // nil until open succeeds
@@ -164,6 +166,9 @@ func (b *book) recordSandbox(action string) error {
 
 // apply sees every record, old and new, with the mutex held.
 func (b *book) apply(r journal.Record) {
+	if b.journal != nil && b.observe != nil { // it is a new one
+		b.observe(b.store.ID(), r)
+	}
 	p := &b.known
 	p.applyToRecovery(r)
 	p.given.apply(r)

@@ -87,6 +87,7 @@ func (r *Runner) enter(id string) (*session, error) {
 			return nil, errEnded
 		}
 		s = newSession(r, t)
+		s.book.observe = r.Observe
 		r.sessions[id] = s
 	}
 	s.users++
