@@ -50,11 +50,11 @@ func ReadCursor(path string) (Cursor, error) {
 	return c, err
 }
 
-// Stream gives the events of all tasks: from their journals while they run on this
-// machine, and otherwise from their bundles. Each task's come in order.
+// Stream gives the events of all tasks: from their journals while they run,
+// and then from their bundles. Each task's come in order.
 type Stream struct {
 	Ledger Ledger
-	// Home has the tasks that are running. It may be nil.
+	// Home has the tasks that are running.
 	Home   *store.Home
 	Cursor Cursor
 	// Emit takes each event. Checkpoint is called when Cursor covers all so far.
@@ -89,11 +89,9 @@ func (s *Stream) Poll(ctx context.Context) error {
 			return err
 		}
 	}
-	var live []*store.Task
-	if s.Home != nil {
-		if live, err = s.Home.Live(); err != nil {
-			return err
-		}
+	live, err := s.Home.Unfinished(ctx)
+	if err != nil {
+		return err
 	}
 	before := s.read
 	s.read = map[string]journal.Cursor{}
@@ -157,6 +155,9 @@ func (s *Stream) running(ctx context.Context, record *store.Task, before map[str
 		if claimed, err := s.Ledger.Claimed(ctx, id); claimed || err != nil {
 			return err
 		}
+	}
+	if err := record.Refresh(ctx); err != nil {
+		return err
 	}
 	var unwritten error
 	at, err := journal.ReadFrom(record.JournalDir(), before[id], func(r journal.Record, _ journal.Cursor) error {

@@ -43,6 +43,9 @@ type run struct {
 func (s site) begin(name, repo string, lineage ...task.Delegation) run {
 	r := run{site: s, Task: must(s.home.Task(task.NewID()))}
 	must(0, r.Create(task.Origin{}))
+	if s.home.Member() != nil {
+		must(0, r.Take(s.t.Context()))
+	}
 	r.journal = must(journal.Open(r.JournalDir(), func(journal.Record) {}))
 	s.t.Cleanup(func() { must(0, r.journal.Close()) })
 	start := task.Start{Format: task.Format, ID: r.ID(), Name: name, FileName: name + ".yml", Requester: "github:ada-l", At: time.Now().UTC(),

@@ -83,12 +83,11 @@ func (b *Bundle) readRest(lines *lines, visit Visitor) error {
 	var digests bytes.Buffer
 	for i, f := range b.Files {
 		to := io.Discard
+		if visit.File != nil && f.Omitted == "" {
+			to = cmp.Or(visit.File(f), to)
+		}
 		if i == 0 {
-			to = &digests
-		} else if visit.File != nil && f.Omitted == "" {
-			if w := visit.File(f); w != nil {
-				to = w
-			}
+			to = io.MultiWriter(to, &digests)
 		}
 		if err := readFile(lines, f, to); err != nil {
 			return err
