@@ -44,11 +44,12 @@ func (l launch) serversJSON(entry func(Server) serverEntry) string {
 	return string(text)
 }
 
+// claudeServer has Claude Code wait for the server, whose tools its first turn would otherwise lack.
 func claudeServer(s Server) serverEntry {
 	if s.URL != "" {
 		return serverEntry{"type": "http", "url": s.URL}
 	}
-	return serverEntry{"type": "stdio", "command": s.Command[0], "args": s.Command[1:], "env": s.Env, "alwaysLoad": s.Name == hostServer.Name}
+	return serverEntry{"type": "stdio", "command": s.Command[0], "args": s.Command[1:], "env": s.Env, "alwaysLoad": true}
 }
 
 func geminiServer(s Server) serverEntry {
