@@ -17,8 +17,6 @@ type Server struct {
 	// Command starts it in the sandbox, with Env added to what the agent passes on.
 	Command []string
 	Env     map[string]string
-	// URL is that of a server that speaks streamable HTTP, in place of Command.
-	URL string
 }
 
 // hostServer offers the host's tools. Every agent has it.
@@ -46,23 +44,14 @@ func (l launch) serversJSON(entry func(Server) serverEntry) string {
 
 // claudeServer has Claude Code wait for the server, whose tools its first turn would otherwise lack.
 func claudeServer(s Server) serverEntry {
-	if s.URL != "" {
-		return serverEntry{"type": "http", "url": s.URL}
-	}
 	return serverEntry{"type": "stdio", "command": s.Command[0], "args": s.Command[1:], "env": s.Env, "alwaysLoad": true}
 }
 
 func geminiServer(s Server) serverEntry {
-	if s.URL != "" {
-		return serverEntry{"httpUrl": s.URL, "timeout": patience, "trust": true}
-	}
 	return serverEntry{"command": s.Command[0], "args": s.Command[1:], "env": s.Env, "timeout": patience, "trust": true}
 }
 
 func opencodeServer(s Server) serverEntry {
-	if s.URL != "" {
-		return serverEntry{"type": "remote", "url": s.URL, "oauth": false, "timeout": patience}
-	}
 	return serverEntry{"type": "local", "command": s.Command, "environment": s.Env, "timeout": patience}
 }
 
@@ -71,10 +60,6 @@ func (l launch) codexServers() string {
 	var b strings.Builder
 	for _, s := range l.servers {
 		fmt.Fprintf(&b, "\n[mcp_servers.%s]\nstartup_timeout_sec = %d\ntool_timeout_sec = %[2]d\n", quote(s.Name), patience/1000)
-		if s.URL != "" {
-			fmt.Fprintf(&b, "url = %s\n", quote(s.URL))
-			continue
-		}
 		args, _ := json.Marshal(s.Command[1:]) // strings always can be
 		fmt.Fprintf(&b, "command = %s\nargs = %s\n", quote(s.Command[0]), args)
 		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
