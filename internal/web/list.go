@@ -35,7 +35,7 @@ func (s *pages) list(r *http.Request) (page, error) {
 	get := func(name string) string { return strings.TrimSpace(r.URL.Query().Get(name)) }
 	f := control.Filter{Repo: get("repo"), Name: get("task"), Requester: get("requester"), Trigger: get("trigger"), Before: get("before"), Limit: listRows + 1}
 	b := listBody{Filter: f, Status: task.Status(get("status")), Statuses: control.Statuses(), Known: map[string][]string{},
-		Triggers: []task.TriggerKind{task.TriggerCLI, task.TriggerLabel, task.TriggerComment, task.TriggerSlack, task.TriggerSchedule}}
+		Triggers: []task.TriggerKind{task.TriggerCLI, task.TriggerLabel, task.TriggerComment, task.TriggerSlack, task.TriggerSchedule, task.TriggerAPI}}
 	if b.Status != "" {
 		f.Status = []task.Status{b.Status}
 	}

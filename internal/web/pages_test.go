@@ -113,7 +113,7 @@ func TestAHundredThousandRequestsAreReadOnceAndFolded(t *testing.T) {
 	before, began := heapInUse(), time.Now()
 	page := w.task("")
 	first := time.Since(began)
-	contains(t, page, "99,897 more requests", "97 more requests", "<dd>99,900</dd>", "99,697 elsewhere")
+	contains(t, page, "99,898 more requests", "98 more requests", "<dd>99,900</dd>", "99,698 elsewhere")
 	kept := int64(heapInUse() - before)
 	if len(page) > 30<<10 || kept > 3<<20 {
 		t.Errorf("the page has %d bytes, and %d are kept", len(page), kept)
@@ -121,7 +121,7 @@ func TestAHundredThousandRequestsAreReadOnceAndFolded(t *testing.T) {
 
 	w.write(request(0, "deny", "GET https://new.test/")...)
 	w.read, began = 0, time.Now()
-	contains(t, w.task(""), "98 more requests")
+	contains(t, w.task(""), "99 more requests")
 	t.Logf("the first look took %s and keeps %d KiB; the next took %s", first, kept>>10, time.Since(began))
 	contains(t, w.task("?show=requests&page=500"), "/item/49900<", "/item/49999<", "HTTP 201", "Page 500 of 1,001")
 	contains(t, w.task("?show=refused&page=1"), "/item/999<", "/item/99999<")
@@ -156,17 +156,25 @@ func TestPagesHaveEveryRowOnceAndAreTheSameWhenMadeAgain(t *testing.T) {
 
 func TestTheTimelineTellsWhatHappened(t *testing.T) {
 	w := newWorld(t)
-	w.write(request(1, "allow", "POST https://model.test/v1/messages")[0],
+	lease := func(name string) journal.Record {
+		return journal.Record{Kind: journal.KindLease, Lease: &task.Lease{Credential: name, State: task.LeaseLive, Scope: "its scope"}}
+	}
+	w.write(lease("github"), lease("billing"),
 		journal.Record{Kind: journal.KindModel, Exchange: 1, Action: "anthropic opus"},
+		request(1, "allow", "POST https://model.test/v1/messages")[0],
+		journal.Record{Kind: journal.KindToolVerdict, Action: "tool: Bash rm x", Verdict: "deny", Tool: &journal.Tool{}},
+		journal.Record{Kind: journal.KindDelegate, Verdict: "allow", Command: "review it", SubTask: &task.SubTask{ID: "childchild"}},
 		journal.Record{Kind: journal.KindToolCall, Exchange: 1, Tool: &journal.Tool{Name: "Bash", Content: `{"command":"ls","command" :"rm x","n":null}`}},
 		journal.Record{Kind: journal.KindUsage, Step: "fix", Exchange: 1, Status: 200, Usage: &task.Usage{Calls: 1, Output: 1200, Cost: task.Dollars(0.42)}},
 		journal.Record{Kind: journal.KindDecision, Approval: taskID + "-1", Verdict: "deny", Reason: "nobody approved it in time"},
 		journal.Record{Kind: "from_the_future", Action: "something new", Verdict: "deny", Reason: "why not"})
 	page := w.task("")
 	contains(t, page, "anthropic opus", "1,200 tokens · $0.42", "<dd>$0.42</dd>", "command: ls\ncommand: rm x\nn: null", ">expired<",
-		"From the future", "something new", "why not", `href="/namespaces/sluice/workflows/`+taskID+`"`, "data-live")
+		"github, billing", `href="/tasks/childchild"`, "review it", "From the future", "something new", "why not", `href="/namespaces/sluice/workflows/`+taskID+`"`, "data-live")
 	lacks(t, page, "/v1/messages")
 	contains(t, w.task("?show=requests"), "/v1/messages")
+	contains(t, w.task("?show=refused"), "tool: Bash rm x")
+	contains(t, w.task("?show=leases"), "its scope")
 	w.states[0].Status = task.Failed
 	lacks(t, w.task(""), "data-live")
 }
@@ -196,6 +204,10 @@ func TestACardSaysWhatItLeavesOutAndHowToDecide(t *testing.T) {
 	contains(t, page, "The last 7 bytes: NOT SHOWN", "sluice approve "+taskID+"-1", "?ask="+last)
 	lacks(t, page, "sluice approve "+last, "<form")
 	contains(t, w.task("?ask="+last), "sluice approve "+last)
+	state.Approvals[maxCards].Kind = task.AskQuestion
+	page = w.task("?ask=" + last)
+	contains(t, page, "Question "+last, "sluice answer "+last)
+	lacks(t, page, "sluice approve "+last)
 }
 
 func TestTheChangeIsMaskedAndPaged(t *testing.T) {

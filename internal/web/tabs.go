@@ -137,7 +137,7 @@ func (s *pages) record(r *http.Request, b *taskBody) error {
 // contentsOf lists the texts that a record holds or refers to. Checkpoints are no
 // text, and a change has a tab of its own.
 func contentsOf(r *journal.Record) []content {
-	contents := []content{{Name: "answer", Blob: r.Answer}, {Name: "command", Text: r.Command}}
+	contents := []content{{Name: "answer", Blob: r.Answer}, {Name: "prompt", Blob: r.Prompt}, {Name: "command", Text: r.Command}}
 	if r.Start != nil {
 		if start, err := r.Start.Unverified(); err == nil {
 			contents = append(contents, content{Name: "task file", Blob: start.File})
@@ -145,6 +145,12 @@ func contentsOf(r *journal.Record) []content {
 	}
 	if r.Tool != nil {
 		contents = append(contents, content{Name: "content", Blob: r.Tool.Blob, Text: r.Tool.Content})
+	}
+	if r.Pin != nil {
+		contents = append(contents, content{Name: "tools", Blob: r.Pin.Listing})
+	}
+	if r.SubTask != nil && r.SubTask.Result != nil {
+		contents = append(contents, content{Name: "result", Blob: r.SubTask.Result.Text})
 	}
 	if r.Ask != nil {
 		contents = append(contents, content{Name: "headers", Blob: r.Ask.Headers}, content{Name: "body", Blob: r.Ask.Body})

@@ -143,6 +143,8 @@ func pagerOf(path string, view timeline.View, p timeline.Page) (links pager) {
 
 type card struct {
 	approval.Card
+	// Shown leaves out the facts that head the page.
+	Shown    []approval.Fact
 	Contents []content
 }
 
@@ -163,7 +165,9 @@ func (s *pages) addCards(ctx context.Context, b *taskBody, first string) {
 			b.Others = append(b.Others, ask)
 			continue
 		}
-		c := card{Card: whole}
+		c := card{Card: whole, Shown: slices.DeleteFunc(whole.Facts(), func(f approval.Fact) bool {
+			return whole.Task == b.ID && (f.Label == "task" || f.Label == "repository")
+		})}
 		for _, part := range []content{{Name: "headers", Blob: whole.Headers}, {Name: whole.BodyName(), Blob: whole.Body}} {
 			if part.Size > 0 {
 				c.Contents = append(c.Contents, s.read(ctx, whole.Task, part, cardBytes))

@@ -88,7 +88,7 @@ func TestThePagesFollowATaskInABrowser(t *testing.T) {
 	equal(t, "with it", b.open(link), http.StatusOK)
 	ask := s.parked(id, 1)
 	s.wait(1, other)
-	b.shows("1 approval waiting", "failed", "check-orders")
+	b.shows("1 decision waiting", "failed", "check-orders")
 	b.shoot("list")
 
 	// From here on, by the keyboard alone.
@@ -99,7 +99,7 @@ func TestThePagesFollowATaskInABrowser(t *testing.T) {
 	b.shows("Oldest first", ask.ID)
 	b.shoot("waiting")
 	b.press("j" + kb.Enter)
-	b.shows("sluice approve "+ask.ID, `{"order": 7, "amount": "18.00"}`, "./billing refund 7", "37 more requests", "GET https://other.test/telemetry", "$0.24", "Sandbox parked")
+	b.shows("sluice approve "+ask.ID, `{"order": 7, "amount": "18.00"}`, "./billing refund 7", "38 more requests", "GET https://other.test/telemetry", "$0.24", "Sandbox parked")
 	b.shoot("task-waiting")
 	b.press("jj")
 	focused := b.eval("(window.kept = document.activeElement).href")

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
@@ -27,11 +28,12 @@ func Views() []View { return []View{Story, Requests, Refused, Tools, Approvals, 
 func (v View) has(r *journal.Record) bool {
 	switch v {
 	case Requests:
-		return r.Kind == journal.KindRequest || r.Kind == journal.KindSending || r.Kind == journal.KindReply || r.Kind == journal.KindClosed
+		return r.Kind == journal.KindRequest || r.Kind == journal.KindSending || r.Kind == journal.KindReply ||
+			r.Kind == journal.KindClosed || r.Kind == journal.KindLookup
 	case Refused:
 		return r.Verdict == "deny" || r.Kind == journal.KindAttempt
 	case Tools:
-		return r.Tool != nil
+		return r.Tool != nil || r.Kind == journal.KindMCP || r.Kind == journal.KindModule || strings.HasPrefix(r.Action, "tool: ")
 	case Approvals:
 		return r.Approval != "" && r.Kind != journal.KindRequest
 	case Leases:
@@ -54,6 +56,12 @@ func routine(r *journal.Record) bool {
 		return r.Lease != nil && r.Lease.State == task.LeaseIntended
 	case journal.KindAgent:
 		return r.Agent == nil
+	case journal.KindFetch:
+		return r.Base == nil
+	case journal.KindLookup:
+		return true
+	case journal.KindModule:
+		return r.Step != "" && r.Verdict == ""
 	default:
 		return false
 	}
@@ -61,7 +69,7 @@ func routine(r *journal.Record) bool {
 
 const (
 	// unfolded is how many requests of a run, for each verdict, have rows of their own.
-	unfolded = 3
+	unfolded = 2
 	// maxAwaited is above the number of requests that a sandbox can have open.
 	maxAwaited = 4096
 )
@@ -96,19 +104,15 @@ func (f *folder) add(r *journal.Record, row Row) {
 		return
 	case f.complete(r, row):
 		return
-	case f.view == Story && r.Kind == journal.KindRequest && r.Approval == "":
+	case f.view == Story && r.Kind == journal.KindRequest && (r.Approval == "" || r.Verdict == "allow"):
 		f.addRequest(r, row)
+		return
+	case f.view == Story && f.joinLeases(r, row):
 		return
 	}
 	f.allowed, f.refused = run{}, run{}
 	at := len(f.rows)
-	if i, ok := f.requests[r.Exchange]; ok && r.Kind == journal.KindModel && f.rows[i].Folded == 0 {
-		// The call says more than the request that carries it.
-		at, row.Seq, row.Time = i, f.rows[i].Seq, f.rows[i].Time
-		f.rows[i] = row
-	} else {
-		f.rows = append(f.rows, row)
-	}
+	f.rows = append(f.rows, row)
 	switch {
 	case r.Kind == journal.KindModel:
 		f.calls[r.Exchange] = at
@@ -117,6 +121,21 @@ func (f *folder) add(r *journal.Record, row Row) {
 	default:
 		f.await(r, at)
 	}
+}
+
+// joinLeases adds a lease to the row before, if the same befell that row's leases.
+func (f *folder) joinLeases(r *journal.Record, row Row) bool {
+	const title = "Leases"
+	if r.Kind != journal.KindLease || r.Lease == nil {
+		return false
+	}
+	if n := len(f.rows); n > 0 && f.rows[n-1].Title == title && f.rows[n-1].Badge == row.Badge && len(f.rows[n-1].Code) < maxText {
+		f.rows[n-1].Code += ", " + clip(r.Lease.Credential)
+		return true
+	}
+	row.Title, row.Code = title, clip(r.Lease.Credential)
+	f.rows, f.allowed, f.refused = append(f.rows, row), run{}, run{}
+	return true
 }
 
 // await notes the row of a request that will have a reply.
@@ -154,12 +173,25 @@ func (f *folder) complete(r *journal.Record, row Row) bool {
 	return ok
 }
 
+var credentialScope = regexp.MustCompile(` \([^)]*\)`)
+
 func (f *folder) addRequest(r *journal.Record, row Row) {
-	run := &f.allowed
-	if r.Verdict != "allow" {
-		run = &f.refused
+	run := &f.refused
+	if r.Verdict == "allow" {
+		// A model's call has a row already, which says more than the request that carries it.
+		if i, ok := f.calls[r.Exchange]; ok && f.rows[i].Badge == "" {
+			f.rows[i].Badge, f.rows[i].Tone = row.Badge, row.Tone
+			f.await(r, i)
+			return
+		}
+		run = &f.allowed
 	}
 	if run.length++; run.length <= unfolded {
+		if r.Verdict == "allow" {
+			// The view of requests has the rule, and the credential's scope.
+			credentials := credentialScope.ReplaceAllString(r.Credential, "")
+			row.Note, row.Aside = "", clip(join(labelled("with", credentials), labelled("approval", r.Approval)))
+		}
 		f.await(r, len(f.rows))
 		f.rows = append(f.rows, row)
 		return

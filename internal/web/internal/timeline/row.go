@@ -32,7 +32,8 @@ type Row struct {
 	Icon string
 	// Title says what happened, and Code to what: an action, a command or an input.
 	Title, Code string
-	Note        string
+	// Aside follows Code, and Note goes under it.
+	Aside, Note string
 	Badge       string
 	Tone        Tone
 	// Outcome is what a later record added, such as a reply's status.

@@ -11,24 +11,26 @@ import (
 )
 
 const (
-	// maxHosts bounds the hosts that are counted, and maxSteps the runs of steps that are kept.
-	maxHosts = 500
-	maxSteps = 100
+	// These bound the hosts that are counted, and the runs of steps and findings that are kept.
+	maxHosts    = 500
+	maxSteps    = 100
+	maxFindings = 50
 )
 
 // Summary is what a whole journal adds up to.
 type Summary struct {
 	Records int64
-	// These count requests by their verdicts, asks, and the calls of tools.
-	Allowed, Refused, Asked, Tools int64
+	// Allowed counts requests, Tools the calls of tools, and Refused both.
+	Allowed, Refused, Tools int64
 	// Steps has the latest runs of steps, in order.
 	Steps []Step
 	// Hosts has the busiest first.
 	Hosts []Host
 	// Usage covers the model calls that have been settled.
 	Usage task.Used
-	// Review is that of the latest change, or zero.
-	Review task.Review
+	// Review is that of the latest change, or zero. OtherFindings counts those that it leaves out.
+	Review        task.Review
+	OtherFindings int64
 }
 
 // Step is one run of a step.
@@ -62,8 +64,8 @@ func (t *tally) add(r *journal.Record) {
 	case r.Kind == journal.KindRequest && r.Verdict == "deny":
 		t.Refused++
 		t.count(r.Action, 0, 1)
-	case r.Kind == journal.KindAsk && r.Ask != nil:
-		t.Asked++
+	case r.Kind == journal.KindToolVerdict && r.Verdict == "deny":
+		t.Refused++
 	case r.Kind == journal.KindToolCall:
 		t.Tools++
 	case r.Kind == journal.KindCommand:
@@ -78,7 +80,9 @@ func (t *tally) add(r *journal.Record) {
 	case r.Kind == journal.KindUsage && r.Usage != nil:
 		t.charge(r.Step, *r.Usage)
 	case r.Kind == journal.KindChange && r.Review != nil:
-		t.Review = task.Review{Shown: r.Review.Shown, Title: r.Review.Title, Findings: slices.Clone(r.Review.Findings[:min(len(r.Review.Findings), maxSteps)])}
+		findings := slices.DeleteFunc(slices.Clone(r.Review.Findings), func(f task.Finding) bool { return f.Check == "" })
+		t.OtherFindings = int64(max(len(findings)-maxFindings, 0))
+		t.Review = task.Review{Shown: r.Review.Shown, Title: r.Review.Title, Findings: slices.Clone(findings[:min(len(findings), maxFindings)])}
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 )
 
 // wordings each give a title to the kinds of record that they know.
-var wordings = []func(*Row, *journal.Record){wordRequest, wordModel, wordApproval, wordStep, wordPreparation, wordOutcome}
+var wordings = []func(*Row, *journal.Record){wordRequest, wordModel, wordApproval, wordStep, wordPreparation, wordOutcome,
+	wordOutsideTool, wordSubTask}
 
 func wordRequest(row *Row, r *journal.Record) {
 	switch r.Kind {
@@ -25,6 +26,8 @@ func wordRequest(row *Row, r *journal.Record) {
 	case journal.KindClosed:
 		row.Title = "Stream closed"
 		row.Note = join(Counted(r.Sent, "byte")+" sent", task.Thousands(r.Received)+" received", r.Reason)
+	case journal.KindLookup:
+		row.Title, row.Quiet = "Host's request", true
 	case journal.KindMark:
 		row.Title, row.Code, row.Badge, row.Tone = "Read from", some(r.Marks), "sensitive", Warn
 	default:
@@ -102,7 +105,10 @@ func wordApproval(row *Row, r *journal.Record) {
 	case journal.KindAsk:
 		row.Title, row.Note, row.Quiet = "Approval "+r.Approval, "an identical request joins it", true
 		if r.Ask != nil {
-			row.Code, row.Note, row.Badge, row.Tone, row.Quiet = r.Ask.Headline(), r.Ask.Reason, "asked", Warn, false
+			row.Title, row.Code, row.Note, row.Quiet = r.Ask.Title(), r.Ask.Headline(), r.Ask.Reason, false
+			if row.Badge, row.Tone = "asked", Warn; r.Ask.Watch != "" {
+				row.Badge = "unusual " + string(r.Ask.Watch)
+			}
 		}
 	case journal.KindVote:
 		row.Title, row.Badge = "Vote on "+r.Approval, "counted"
@@ -110,21 +116,27 @@ func wordApproval(row *Row, r *journal.Record) {
 		row.Title, row.Code, row.Badge, row.Tone = "Answer to "+r.Approval, "", "not counted", Bad
 		row.Note = join(string(r.Account), r.Action, r.Reason)
 	case journal.KindDecision:
-		row.Title, row.Badge = "Decision on "+r.Approval, "approved"
-		if r.Decision != nil {
-			if decision, _ := r.Decision.Unverified(); decision.Answered {
-				row.Badge = "answered"
-			}
-		}
-		if row.Tone != Good {
-			if row.Badge = "denied"; r.Decision == nil {
-				row.Badge = "expired"
-			}
-		}
+		row.Title, row.Badge = "Decision on "+r.Approval, decisionBadge(r)
 	default:
 		return
 	}
 	row.Icon = "person"
+}
+
+func decisionBadge(r *journal.Record) string {
+	var decision task.Decision
+	if r.Decision != nil {
+		decision, _ = r.Decision.Unverified() // it was checked before it was written
+	}
+	switch {
+	case decision.Answered:
+		return "answered"
+	case r.Verdict == "allow":
+		return "approved"
+	case r.Decision == nil:
+		return "expired"
+	}
+	return "denied"
 }
 
 func wordStep(row *Row, r *journal.Record) {
@@ -135,6 +147,8 @@ func wordStep(row *Row, r *journal.Record) {
 		row.Icon, row.Title = "done", "End of "+r.Step
 		row.Badge, row.Tone = exitBadge(r)
 		row.Note = join(r.Reason, labelled("changed", some(r.Paths)))
+	case journal.KindPrompt:
+		row.Icon, row.Title, row.Outcome, row.Quiet = "model", "Prompt", Counted(r.Prompt.Size, "byte"), true
 	case journal.KindResume:
 		row.Icon, row.Title, row.Code, row.Note, row.Badge, row.Tone = "sandbox", "Resumed", "", r.Action, "went back", Warn
 	}
@@ -165,10 +179,16 @@ func wordPreparation(row *Row, r *journal.Record) {
 			row.Badge, row.Tone = "lost", Warn
 		}
 	case r.Kind == journal.KindPlace && r.Placement != nil:
-		row.Title, row.Note = "Placed", join(r.Placement.Isolation, r.Placement.Warning)
+		row.Title, row.Code = "Placed in", r.Placement.Isolation
+	case r.Kind == journal.KindHandOver:
+		row.Title = "Handed over by its host"
+	case r.Kind == journal.KindPolicy && r.Policy != nil:
+		icon, row.Title, row.Code = "key", "Operator's policy", fmt.Sprintf("%.12s", r.Policy.Config)
 	case r.Kind == journal.KindLease && r.Lease != nil:
 		icon, row.Title, row.Code, row.Badge = "key", "Lease on "+r.Lease.Credential, r.Lease.Scope, string(r.Lease.State)
-		if r.Lease.State == task.LeaseLost || r.Lease.State == task.LeaseRefused {
+		if r.Lease.State == task.LeaseLive {
+			row.Badge = "issued"
+		} else if r.Lease.State == task.LeaseLost || r.Lease.State == task.LeaseRefused {
 			row.Tone = Bad
 		}
 	case r.Kind == journal.KindImage:
@@ -181,7 +201,7 @@ func wordPreparation(row *Row, r *journal.Record) {
 		}
 	case r.Kind == journal.KindFetch:
 		if icon, row.Title = "branch", "Fetching"; r.Base != nil {
-			row.Title, row.Code = "Base", join(r.Base.Branch, r.Base.Commit)
+			row.Title, row.Code = "Base", join(r.Base.Branch, fmt.Sprintf("%.12s", r.Base.Commit))
 		}
 	case r.Kind == journal.KindSetup:
 		if row.Title = "Setup"; r.Setup != nil {
@@ -200,7 +220,10 @@ func wordOutcome(row *Row, r *journal.Record) {
 	case r.Kind == journal.KindStart && r.Start != nil:
 		row.Icon, row.Title = "step", "Started"
 		if start, err := r.Start.Unverified(); err == nil {
-			row.Note = join("by "+start.Requester, labelled("on", string(start.Trigger.Kind)))
+			row.Outcome, row.Task = join("by "+start.Requester, string(start.Trigger.Kind)), start.Parent()
+			if row.Task != "" {
+				row.Title = "Delegated by"
+			}
 		}
 	case r.Kind == journal.KindChange && r.Change != nil:
 		if row.Icon, row.Title = "branch", "No change"; r.Change.Files > 0 {
@@ -208,7 +231,7 @@ func wordOutcome(row *Row, r *journal.Record) {
 		}
 	case r.Kind == journal.KindPublish:
 		if row.Icon, row.Title, row.Quiet = "branch", "Publishing", true; r.Published != nil {
-			row.Title, row.Code, row.Note, row.Quiet = "Published", join(r.Published.Branch, r.Published.Commit), r.Published.PullRequest, false
+			row.Title, row.Code, row.Note, row.Quiet = "Published", join(r.Published.Branch, fmt.Sprintf("%.12s", r.Published.Commit)), r.Published.PullRequest, false
 		}
 	case r.Kind == journal.KindEnd && r.Ending != nil:
 		row.Icon, row.Title, row.Note = "done", "Ended", r.Ending.Error
