@@ -40,7 +40,7 @@ func TestThePagesBehindOAuth2Proxy(t *testing.T) {
 		"--provider=keycloak", "--login-url="+nowhere, "--redeem-url="+nowhere, "--validate-url="+nowhere, "--profile-url="+nowhere))
 	t.Cleanup(func() {
 		must(t, proxy.cmd.Process.Signal(syscall.SIGTERM))
-		proxy.exits(0)
+		_ = proxy.cmd.Wait() // it may not have begun to catch signals
 	})
 	b := newBrowser(t)
 	equal(t, "round the proxy", b.open("http://"+inner+"/tasks"), http.StatusForbidden)
@@ -50,7 +50,7 @@ func TestThePagesBehindOAuth2Proxy(t *testing.T) {
 	b.shows("succeeded", "auditor")
 	b.trouble(origin)
 	b.do(chromedp.Click(chromedp.CSS(`.head a[href^="/namespaces"]`)))
-	b.shows("Completed", id)
+	b.shows("COMPLETED", id)
 	equal(t, "trouble", b.trouble(origin), nil)
 	contains(t, server.stderr.String(), "visitor=auditor path=/tasks/"+id)
 
