@@ -20,7 +20,7 @@ APT := $(if $(filter 0,$(shell id -u)),,sudo )env DEBIAN_FRONTEND=noninteractive
 REGISTRY := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice-test/docker-registry
 
 .NOTPARALLEL:
-.PHONY: dist vulncheck bench build install uninstall setup demo unit test test-full test-nested chaos fuzz lint clean help need-go need-gh need-npm need-python3-pip need-registry
+.PHONY: dist vulncheck bench build install uninstall setup demo unit test test-full test-nested chaos fuzz lint clean help need-go need-chromium need-gh need-npm need-python3-pip need-registry
 
 build: need-go ## Build sluice, sluice-guest and sluice-jail in bin/
 	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
@@ -56,7 +56,7 @@ test: TAGS := integration
 test-full: TAGS := integration,full
 test: ## Set up, then run the unit, integration and end-to-end tests
 test-full: ## The same, with the tests that are slow or need further programs
-test test-full: setup need-gh need-npm need-python3-pip need-registry
+test test-full: setup need-chromium need-gh need-npm need-python3-pip need-registry
 	@echo "The first run also fetches GitHub's API description, schema and examples (npm @octokit, 31 MB) and Claude Code (npm, 166 MB; test-full: four agents, 480 MB) into ~/.cache/sluice-test."
 	@echo "It makes images of Debian's toolchains there too, and mirrors of a few packages, through this host's own settings."
 	$(GO) test -tags $(TAGS) -count=1 -timeout $(if $(filter test,$@),28m,3h) $(TESTFLAGS) $(PKG)
@@ -112,10 +112,11 @@ need-go:
 		echo "Sluice needs Go $(GO_VERSION) or later, and this is $$(cd / && $(GO) version). Get it from https://go.dev/dl/." >&2; exit 1; }
 
 # Each of these is a Debian package, which is installed if its check fails.
+need-chromium: CHECK := command -v "$${SLUICE_TEST_CHROMIUM:-chromium}"
 need-gh: CHECK := command -v gh
 need-npm: CHECK := command -v npm
 need-python3-pip: CHECK := python3 -m pip --version
-need-gh need-npm need-python3-pip:
+need-chromium need-gh need-npm need-python3-pip:
 	@{ $(CHECK); } >/dev/null 2>&1 && exit; \
 	command -v apt-get >/dev/null || { echo 'The tests need $(@:need-%=%). Install it, then run this again.' >&2; exit 1; }; \
 	echo 'Installing $(@:need-%=%), which the tests need, with: $(APT) install $(@:need-%=%)'; \

@@ -13,6 +13,8 @@
 //	SLUICE_TEST_CLIENTS_DRIVER  the one for the tests named TestClients…; container by default
 //	SLUICE_TEST_FIRECRACKER  a Firecracker with its jailer beside it, if none is installed
 //	SLUICE_TEST_ROGUE        test/rogue, built; by default the tests build it
+//	SLUICE_TEST_CHROMIUM     the browser; chromium on the PATH by default
+//	SLUICE_TEST_SCREENSHOTS  a folder for pictures of the pages
 //	SLUICE_TEST_SLOWNESS     multiplies every wait; 1 by default
 //	SLUICE_TEST_JOBS         how many tests run at once; 3 by default
 package e2e

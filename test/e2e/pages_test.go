@@ -29,7 +29,13 @@ func (s *shell) startNamed(name, text string) string {
 	s.t.Helper()
 	path := filepath.Join(s.dir, name+".yml")
 	must(s.t, os.Rename(s.taskFile(text), path))
-	return strings.TrimSpace(s.out("run", path, "--detach", "--repo", repoURL))
+	id := strings.TrimSpace(s.out("run", path, "--detach", "--repo", repoURL))
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			_ = s.command("sluice", "cancel", id).Run() // it may have ended
+		}
+	})
+	return id
 }
 
 // inForeground gives the shell a `sluice serve` of its own, with its operator's file.
@@ -177,14 +183,15 @@ curl -sS -g -H 'X-Note: <img src=x>' --data-binary @markup 'https://api.test/<im
 	b.size(1400, 1000)
 	b.do(chromedp.Click(chromedp.CSS(`.head a[href^="/namespaces"]`)))
 	b.shows(id, "RUNNING")
-	b.open(history + "/history")
+	run := strings.TrimSuffix(b.eval("location.origin + location.pathname"), "/timeline")
+	b.open(run + "/history")
 	b.shows("Step 1 of 1")
 	b.shoot("temporal-history")
-	b.open(history + "/user-metadata")
+	b.open(run + "/user-metadata")
 	b.shows("Waiting for a person", ask.ID, "[a](https://evil.test)")
 	b.shoot("temporal-details")
 	equal(t, "links that the guest made", b.eval(`[...document.querySelectorAll("iframe")].some(f => f.contentDocument.querySelector("a[href*='evil.test'], img"))`), "false")
-	b.open(history + "/search-attributes")
+	b.open(run + "/search-attributes")
 	b.shows("SluiceRepository", repoName, "SluiceTask", "hostile-text", "SluiceRequester", "SluiceTrigger", "SluiceStatus", "waiting")
 	b.shoot("temporal-attributes")
 	equal(t, "trouble in the Temporal UI", b.trouble(origin), nil)
