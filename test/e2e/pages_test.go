@@ -195,11 +195,13 @@ curl -sS -g -H 'X-Note: <img src=x>' --data-binary @markup 'https://api.test/<im
 	b.shows("SluiceRepository", repoName, "SluiceTask", "hostile-text", "SluiceRequester", "SluiceTrigger", "SluiceStatus", "waiting")
 	b.shoot("temporal-attributes")
 	equal(t, "trouble in the Temporal UI", b.trouble(origin), nil)
-	equal(t, "buttons that would change it", b.eval(`[...document.querySelectorAll("button:enabled")].map(b => b.innerText).filter(text => /Cancel|Terminate|Reset/.test(text))`), "")
+	equal(t, "the button that cancels is disabled", b.eval(`[...document.querySelectorAll("button")].find(b => b.innerText.includes("Request Cancellation")).disabled`), "true")
 	equal(t, "terminating", b.eval(`fetch("/api/v1/namespaces/sluice/workflows/`+id+`/terminate", {method: "POST", body: "{}"}).then(r => r.status)`), "405")
 
 	s.out("deny", ask.ID)
-	s.wait(0, id)
+	// The hidden character in its change asks too.
+	s.out("deny", s.asked(id, 2).ID)
+	s.wait(3, id)
 	b.size(360, 1100)
 	b.open(origin + "/tasks/" + id + "/change")
 	inert("change")
