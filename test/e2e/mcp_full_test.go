@@ -162,3 +162,18 @@ func TestP2ATaskNamesNoPrivateServer(t *testing.T) {
 	contains(t, s.run(1, "mcp: {tracker: {url: 'http://"+tracker.Address+"/mcp'}}"+oneStep("true")).Error, "private address")
 	equal(t, "requests", len(tracker.Requests()), 0)
 }
+
+func TestP2NoTunnelLeadsToARemoteServersHost(t *testing.T) {
+	parallel(t)
+	s := newShell(t)
+	tracker := s.useTracker("")
+	id := s.start("mcp: {" + trackerServer + "}\nscope: {allow: [{tcp: 'tracker.test:9000'}]}" + oneStep(`python3 -c '
+import socket
+s = socket.create_connection(("tracker.test", 9000))
+s.sendall(b"GET /tunnelled HTTP/1.0\r\n\r\n")
+s.recv(1)' || true`))
+	s.out("approve", s.asked(id, 1).ID)
+	s.wait(0, id)
+	contains(t, encode(t, s.records(id, journal.KindRequest)), "tcp: tracker.test:9000", "that is the host of the MCP server tracker")
+	lacks(t, strings.Join(tracker.Requests(), " "), "/tunnelled")
+}
