@@ -61,6 +61,11 @@ func (c *Client) Reload(ctx context.Context) (Info, error) {
 	return post[Info](ctx, c, "/server/reload", struct{}{})
 }
 
+// Expire removes what is older than the operator's file at path allows.
+func (c *Client) Expire(ctx context.Context, path string) (control.Expired, error) {
+	return post[control.Expired](ctx, c, "/expire", path)
+}
+
 // Start starts a task.
 func (c *Client) Start(ctx context.Context, request control.Request) (control.Started, error) {
 	return post[control.Started](ctx, c, "/tasks", request)

@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
+	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/control"
 	"github.com/sluice-run/sluice/internal/task"
 )
@@ -21,6 +23,7 @@ func (s *Server) routes() http.Handler {
 		return s.opts.Info, nil
 	}))
 	mux.Handle("POST /v1/server/reload", reply(func(*http.Request) (Info, error) { return s.opts.Info, s.opts.Reload() }))
+	mux.Handle("POST /v1/expire", reply(s.expire))
 	mux.HandleFunc("POST /v1/ui", s.ui)
 	mux.Handle("POST /v1/tasks", reply(s.start))
 	mux.Handle("GET /v1/tasks", reply(s.list))
@@ -53,6 +56,19 @@ func (s *Server) start(r *http.Request) (control.Started, error) {
 		return control.Started{}, err
 	}
 	return s.opts.Control.Start(r.Context(), request)
+}
+
+// expire takes the path of the operator's file, which a background server lacks.
+func (s *Server) expire(r *http.Request) (control.Expired, error) {
+	path, err := readJSON[string](r)
+	if err != nil {
+		return control.Expired{}, err
+	}
+	cfg, err := config.Load(path)
+	if err != nil {
+		return control.Expired{}, control.Errorf(control.Invalid, "%v", err)
+	}
+	return s.opts.Control.Expire(r.Context(), s.opts.Namespace, cfg.Retention, time.Now())
 }
 
 func (s *Server) decide(r *http.Request) (control.Decided, error) {

@@ -26,6 +26,8 @@ type Options struct {
 	Home    *store.Home
 	Control *control.Control
 	Info    Info
+	// Namespace is the tasks' in Temporal.
+	Namespace string
 	// UI returns a URL that opens the Temporal UI at a task, or at the list for "".
 	UI func(taskID string) (string, error)
 	// Stop asks the process to stop. It must not wait for that.

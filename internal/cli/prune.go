@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -13,8 +14,8 @@ import (
 
 func (a *app) pruneCommand() *cobra.Command {
 	var (
-		file string
-		all  bool
+		file       string
+		all, tasks bool
 	)
 	cmd := &cobra.Command{
 		Use:   "prune",
@@ -24,14 +25,20 @@ and VM templates from the cache, least recently used first, until it is within
 cache.size.
 
 What setup last installed stays, and so does all that a running or parked task
-needs, whichever state folder it is in.`,
+needs, whichever state folder it is in.
+
+With --tasks, it removes instead the tasks, bundles and mirrors that are older than
+the operator's retention allows, as "sluice serve" does once a day.`,
 		Example: `  sluice prune
   sluice prune --all    # everything that nothing needs`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, _, err := a.loadConfig(file)
+			cfg, path, err := a.loadConfig(file)
 			if err != nil {
 				return control.Errorf(control.Invalid, "%v", err)
+			}
+			if tasks {
+				return a.expire(cmd.Context(), path)
 			}
 			size := cfg.CacheSize
 			if all {
@@ -51,7 +58,25 @@ needs, whichever state folder it is in.`,
 	}
 	cmd.Flags().StringVar(&file, "config", "", "the operator's `FILE`")
 	cmd.Flags().BoolVar(&all, "all", false, "remove everything that nothing needs, whatever the cache's size")
+	cmd.Flags().BoolVar(&tasks, "tasks", false, "remove what is older than the retention, and leave the cache alone")
+	cmd.MarkFlagsMutuallyExclusive("all", "tasks")
 	return cmd
+}
+
+func (a *app) expire(ctx context.Context, config string) error {
+	var expired control.Expired
+	if !a.neverHadTask() {
+		s, err := a.connect(ctx)
+		if err != nil {
+			return err
+		}
+		if expired, err = again(ctx, s, func() (control.Expired, error) { return s.Expire(ctx, config) }); err != nil {
+			return err
+		}
+	}
+	return emit(a, expired, func() {
+		a.stdout.Printf("Removed %s, %s and %s.\n", view.Count(expired.Tasks, "task"), view.Count(expired.Bundles, "bundle"), view.Count(expired.Mirrors, "mirror"))
+	})
 }
 
 func mebibytes(n int64) string { return fmt.Sprintf("%d MiB", (n+1<<20-1)>>20) }

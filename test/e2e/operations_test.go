@@ -151,6 +151,7 @@ func TestRetentionRemovesARecordAndLeavesItsEvidence(t *testing.T) {
 		return expired
 	}
 
+	contains(t, s.out("prune", "--tasks"), "Removed 0 tasks")
 	equal(t, "after 29 days", after(29), control.Expired{})
 	contains(t, s.out("diff", ended.ID), "+unpublished")
 	equal(t, "after 61 days, with the mirror in use", after(61), control.Expired{Tasks: 1})

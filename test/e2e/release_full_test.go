@@ -81,7 +81,7 @@ func TestEachPackageRunsATaskForAnOrdinaryUser(t *testing.T) {
 		"archive": {`tar -xzf "$1"/*.tar.gz --strip-components=1 -C "$2"`, ""},
 		// dpkg itself installs it, into a root of its own with none of the packages that it depends on.
 		"deb": {`mkdir -p "$2"/var/lib/dpkg/{info,updates}; touch "$2/var/lib/dpkg/status"
-PATH=$PATH:/usr/sbin:/sbin dpkg --root="$2" --log=/dev/null --force-not-root --force-depends --unpack "$1"/*.deb`, "usr/bin"},
+PATH=$PATH:/usr/sbin:/sbin dpkg --root="$2" --log=/dev/null --force-not-root --force-depends --force-script-chrootless --install "$1"/*.deb`, "usr/bin"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t, aboutTheVM, ownServer)
