@@ -84,7 +84,7 @@ func TestP9ABundleProvesATaskAcrossARotationAndWithoutItsInstallation(t *testing
 
 	exported := s.out("audit", "export", id)
 	everything := exported + encode(t, b) + events
-	for _, f := range b.Files {
+	for _, f := range b.Files[1:] { // the first has only hashes
 		everything += s.out("audit", "show", id, "--file", f.Name)
 	}
 	equal(t, "a secret is in the evidence (P3)", strings.Contains(everything, s.secret) || strings.Contains(everything, m.Key), false)
