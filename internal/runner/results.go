@@ -16,7 +16,7 @@ import (
 // them from their journals, and ends any that a workflow left standing.
 func (r *Runner) Collect(ctx context.Context, ref task.Ref, ids []string) (task.Collected, error) {
 	return placed(ctx, r, ref, func(ctx context.Context, s *session) (task.Collected, error) {
-		for _, sub := range s.book.openSubTasks() {
+		for _, sub := range s.book.awaited() {
 			if !slices.Contains(ids, sub.ID) {
 				continue
 			}
@@ -30,7 +30,7 @@ func (r *Runner) Collect(ctx context.Context, ref task.Ref, ids []string) (task.
 
 // endSubTasks ends those of a task that is ending (P6). None waits for another to succeed.
 func (s *session) endSubTasks(ctx context.Context) {
-	for _, sub := range s.book.openSubTasks() {
+	for _, sub := range s.book.awaited() {
 		if err := s.takeResult(ctx, sub.ID, "its parent ended"); err != nil {
 			s.warn(fmt.Sprintf("sub-task %s is left to end by itself: %v", sub.ID, err))
 		}

@@ -88,8 +88,20 @@ func (s *subTasks) apply(r journal.Record, turn int) {
 	}
 }
 
-// openSubTasks returns those that the step waits for.
-func (b *book) openSubTasks() (open []task.SubTask) {
+// openSubTasks returns those to run next: as many as one result in a history can hold,
+// since each start has the task's inputs, and at least one if there is any.
+func (b *book) openSubTasks() []task.SubTask {
+	open, room := b.awaited(), 1<<20
+	for i, t := range open {
+		if room -= len(t.Start.Body); room < 0 && i > 0 {
+			return open[:i]
+		}
+	}
+	return open
+}
+
+// awaited returns all that the step waits for.
+func (b *book) awaited() (open []task.SubTask) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, t := range b.subTasks.all {

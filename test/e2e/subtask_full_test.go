@@ -298,6 +298,17 @@ func TestP10CopiesForSubTasksCountTowardsTheDisk(t *testing.T) {
 	contains(t, state.Error, "disk limit")
 }
 
+func TestManySubTasksOfATaskWithLargeInputsAllRun(t *testing.T) {
+	parallel(t)
+	s := newShell(t)
+	var inputs []string
+	for _, name := range []string{"a", "b", "c", "d"} {
+		inputs = append(inputs, "--input", name+"="+strings.Repeat(name, 60<<10))
+	}
+	state := s.run(0, oneStep(`for i in 1 2 3 4 5 6 7 8 9 10; do sluice delegate --run 'echo "got ${#SLUICE_INPUT_D}"' & done; wait`), inputs...)
+	equal(t, "answers", strings.Count(s.rawOutput(state.ID), "got 61440"), 10)
+}
+
 func TestAPersonsShellCanDelegate(t *testing.T) {
 	parallel(t)
 	p := newShell(t).sit("")
