@@ -68,16 +68,24 @@ linters:
           allow:
             - github.com/sluice-run/sluice/internal/jail
             - github.com/sluice-run/sluice/internal/overlay
+            - github.com/sluice-run/sluice/internal/wasi
           deny: *upwards
         faces:
           list-mode: lax
           files:
             - ${config-path}/internal/cli/**
             - ${config-path}/internal/api/**
+            - ${config-path}/internal/web/**
             - "!$test"
           allow:
             - github.com/sluice-run/sluice/internal/cli
             - github.com/sluice-run/sluice/internal/api
+            - github.com/sluice-run/sluice/internal/web
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
+            - github.com/sluice-run/sluice/integrations/git
             - github.com/sluice-run/sluice/internal/control
             - github.com/sluice-run/sluice/internal/host
             - github.com/sluice-run/sluice/internal/config
@@ -87,6 +95,8 @@ linters:
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/policy
           deny: *upwards
@@ -97,6 +107,7 @@ linters:
             - "!$test"
           allow:
             - github.com/sluice-run/sluice/worker
+            - github.com/sluice-run/sluice/internal/api
             - github.com/sluice-run/sluice/internal/trigger
             - github.com/sluice-run/sluice/internal/control
             - github.com/sluice-run/sluice/workflows
@@ -112,6 +123,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -123,10 +136,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -147,6 +166,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -158,10 +179,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -182,6 +209,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -193,10 +222,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -223,6 +258,8 @@ linters:
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/policy
           deny: *upwards
@@ -244,6 +281,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -255,10 +294,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -278,6 +323,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -289,10 +336,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -310,6 +363,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -321,10 +376,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -348,10 +409,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -364,6 +431,8 @@ linters:
             - ${config-path}/internal/config/**
             - ${config-path}/internal/approval/**
             - ${config-path}/internal/outside/**
+            - ${config-path}/internal/evidence/**
+            - ${config-path}/internal/external/**
             - "!$test"
           allow:
             - github.com/sluice-run/sluice/internal/gate
@@ -371,6 +440,8 @@ linters:
             - github.com/sluice-run/sluice/internal/config
             - github.com/sluice-run/sluice/internal/approval
             - github.com/sluice-run/sluice/internal/outside
+            - github.com/sluice-run/sluice/internal/evidence
+            - github.com/sluice-run/sluice/internal/external
             - github.com/sluice-run/sluice/internal/lease
             - github.com/sluice-run/sluice/internal/journal
             - github.com/sluice-run/sluice/internal/changeset
@@ -382,10 +453,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -404,6 +481,10 @@ linters:
             - ${config-path}/internal/yamlfile/**
             - ${config-path}/internal/packages/**
             - ${config-path}/internal/githubrules/**
+            - ${config-path}/internal/access/**
+            - ${config-path}/internal/backup/**
+            - ${config-path}/internal/watch/**
+            - ${config-path}/internal/wasi/**
             - "!$test"
           allow:
             - github.com/sluice-run/sluice/internal/lease
@@ -417,10 +498,16 @@ linters:
             - github.com/sluice-run/sluice/internal/yamlfile
             - github.com/sluice-run/sluice/internal/packages
             - github.com/sluice-run/sluice/internal/githubrules
+            - github.com/sluice-run/sluice/internal/access
+            - github.com/sluice-run/sluice/internal/backup
+            - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
@@ -435,12 +522,16 @@ linters:
             - ${config-path}/internal/wire/**
             - ${config-path}/internal/overlay/**
             - ${config-path}/internal/embedded/**
+            - ${config-path}/internal/bucket/**
+            - ${config-path}/internal/cluster/**
             - "!$test"
           allow:
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
+            - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
             - github.com/sluice-run/sluice/policy
