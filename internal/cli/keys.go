@@ -81,6 +81,11 @@ once. Waiting tasks, sealed secrets and bundles go on working.`,
 				if err := home.ShareKeys(cmd.Context()); err != nil {
 					return fmt.Errorf("the keys are rotated here, and this machine's server will tell the cluster: %w", err)
 				}
+				if what.Signing {
+					if err := evidence.NoteKey(cmd.Context(), home); err != nil {
+						return fmt.Errorf("the keys are rotated, and the ledger will show that from the next task's end: %w", err)
+					}
+				}
 				a.stderr.Printf("Rotated. Back up %s again: an earlier copy cannot open what is sealed from now on.\n", a.stderr.Paint("", home.Path("identity.json")))
 				return a.listKeys(home)
 			})(cmd, args)

@@ -78,7 +78,7 @@ func (c *checker) entries(ctx context.Context) error {
 		return err
 	}
 	// chained says that the entry before this one held, so that its digest means something.
-	prev, chained, rotations := "", true, 0
+	prev, chained, newest := "", true, 0
 	for _, number := range numbers {
 		if missing := c.report.Entries + 1; number == missing+1 {
 			c.fault(Dropped, missing, "entry %d was dropped", missing)
@@ -101,10 +101,13 @@ func (c *checker) entries(ctx context.Context) error {
 		} else if number == c.head.Number {
 			c.report.Vouched = number
 		}
-		if len(at.Successions) < rotations {
+		if replaced := c.rank(at) < newest; replaced && len(at.Expires) > 0 {
+			c.fault(Unsigned, number, "entry %d expires bundles, and is signed by the key %s, which had been replaced", number, at.key)
+			at.Expires = nil
+		} else if replaced { // a machine may not have heard of the new one yet
 			c.report.Notes = append(c.report.Notes, fmt.Sprintf("entry %d is signed by the key %s, which had been replaced", number, at.key))
 		}
-		prev, chained, rotations = at.digest, true, max(rotations, len(at.Successions))
+		prev, chained, newest = at.digest, true, max(newest, c.rank(at))
 		c.take(at.Entry)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
@@ -150,9 +151,17 @@ func (d *draft) checkFiles() error {
 		}
 		return true, errors.Join(read(r), r.Close())
 	}
+	// Held requests come last, so that a guest cannot crowd its diff out with them.
+	var own, held []*File
+	for i, f := range d.Files {
+		if strings.HasPrefix(f.Name, heldFiles) {
+			held = append(held, &d.Files[i])
+		} else {
+			own = append(own, &d.Files[i])
+		}
+	}
 	var total int64
-	for i := range d.Files {
-		f := &d.Files[i]
+	for _, f := range append(own, held...) {
 		if f.Omitted != "" || f.Size > maxFile || total+f.Size > maxAllFiles {
 			f.Omitted = tooLarge
 			continue

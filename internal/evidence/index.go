@@ -26,6 +26,8 @@ type row struct {
 	// Digest is the entry's.
 	Digest string `json:"digest"`
 	Task   string `json:"task,omitempty"`
+	// Newest is the highest rank of the entries so far.
+	Newest int `json:"newest,omitempty"`
 	// ExpiredBy is the entry that expired the task's bundle. Then nothing below is set.
 	ExpiredBy int64 `json:"expired_by,omitempty"`
 	// Unread says that the entry or its bundle was missing, or did not hold.
@@ -170,10 +172,11 @@ func (l Ledger) update(ctx context.Context, last row) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		r, expires, err := l.rowOf(ctx, number)
+		r, expires, err := l.rowOf(ctx, number, last.Newest)
 		if err != nil {
 			return err
 		}
+		last = r
 		if len(expires) > 0 { // this replaces the file
 			if err := l.forget(expires, r); err != nil || i == len(numbers)-1 {
 				return err
@@ -192,9 +195,14 @@ func spoiltObject(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.As(err, new(*Fault))
 }
 
-func (l Ledger) rowOf(ctx context.Context, number int64) (r row, expires []int64, err error) {
+func (l Ledger) rowOf(ctx context.Context, number int64, newest int) (r row, expires []int64, err error) {
 	at, err := l.entry(ctx, number)
-	r = row{Format: indexFormat, Entry: number, Digest: at.digest, Task: at.Task}
+	r = row{Format: indexFormat, Entry: number, Digest: at.digest, Task: at.Task, Newest: newest}
+	if err == nil && l.rank(at) < newest {
+		at.Expires = nil
+	} else if err == nil {
+		r.Newest = l.rank(at)
+	}
 	if err == nil && at.Task != "" {
 		var b *Bundle
 		if b, err = l.statementAt(ctx, at.Entry); err == nil {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,7 +31,7 @@ const (
 	maxEntry = 4 << 20
 )
 
-// Entry is one link of the ledger. It either adds a bundle or expires some.
+// Entry is one link of the ledger. It adds a bundle, expires some, or only shows a new key.
 type Entry struct {
 	Format int   `json:"format"`
 	Number int64 `json:"number"`
@@ -125,6 +126,26 @@ func parseEntry(line []byte, trusted []ed25519.PublicKey) (link, error) {
 		return found, newerError(found.Format)
 	}
 	return found, unread
+}
+
+// rank says how new the key is that signed an entry which holds. Once the ledger has
+// an entry of a newer key, an older one expires nothing: it may have leaked.
+func (l Ledger) rank(at link) int {
+	if i := slices.IndexFunc(l.Keys, func(key ed25519.PublicKey) bool { return keyID(key) == at.key }); i >= 0 {
+		return i
+	}
+	// The newest of the Keys vouches for it.
+	return len(l.Keys) + len(at.Successions)
+}
+
+// NoteKey adds an entry under the signing key of the moment, after a rotation.
+func NoteKey(ctx context.Context, home *store.Home) error {
+	l := Open(home)
+	last, err := l.last(ctx)
+	if err == nil {
+		_, err = l.append(ctx, home, last, Entry{})
+	}
+	return err
 }
 
 // last returns the number of the newest entry, or 0.

@@ -6,7 +6,7 @@ import (
 )
 
 // Older calls each with the entries after a number, in order, for as long as they were
-// made before a time. It stops at one that does not hold.
+// made before a time. It passes over one that does not hold, which Check reports.
 func (l Ledger) Older(ctx context.Context, after int64, before time.Time, each func(Entry) error) error {
 	numbers, err := l.numbers(ctx, after)
 	if err != nil {
@@ -14,6 +14,9 @@ func (l Ledger) Older(ctx context.Context, after int64, before time.Time, each f
 	}
 	for _, number := range numbers {
 		found, err := l.entry(ctx, number)
+		if spoiltObject(err) {
+			continue
+		}
 		if err != nil || !found.Time.Before(before) {
 			return err
 		}

@@ -111,7 +111,7 @@ func (s *summariser) attach(name string, blob task.Blob) {
 	if blob.Size == 0 {
 		return
 	}
-	if len(s.Files) >= maxFiles {
+	if len(s.Files) >= maxFiles && name != fileDiff {
 		s.abridge("files")
 		return
 	}
@@ -149,6 +149,9 @@ func (s *summariser) subTask(child task.SubTask) {
 	}
 }
 
+// heldFiles begins the names of the headers and bodies that were asked about.
+const heldFiles = "approvals/"
+
 func (s *summariser) ask(ask task.Ask) {
 	list(s, "approvals", &s.Approvals, Approval{ID: ask.ID, Kind: ask.Kind, Action: fmt.Sprintf("%.*s", maxText, ask.Headline()), Outcome: "unanswered", At: ask.Asked})
 	if s.offered = setIn(s.offered, ask.ID, ask.Rule); ask.Grant != nil {
@@ -157,9 +160,9 @@ func (s *summariser) ask(ask task.Ask) {
 	if ask.Kind == task.AskStart || ask.Kind == task.AskPublish { // the task file and the diff are there already
 		return
 	}
-	s.attach("approvals/"+ask.ID+"/headers", ask.Headers)
+	s.attach(heldFiles+ask.ID+"/headers", ask.Headers)
 	before := len(s.Files)
-	if s.attach("approvals/"+ask.ID+"/body", ask.Body); len(s.Files) > before && ask.Body.Size > maxHeld {
+	if s.attach(heldFiles+ask.ID+"/body", ask.Body); len(s.Files) > before && ask.Body.Size > maxHeld {
 		s.Files[before].Omitted = tooLarge
 	}
 }
