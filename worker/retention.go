@@ -9,19 +9,17 @@ import (
 
 // startRetention removes what is too old, at once and then daily. A server with no
 // operator's file cannot know what the operator wants kept, and removes nothing.
-func (w *Worker) startRetention(ctx context.Context, s *services) error {
+func (w *Worker) startRetention(ctx context.Context, s *services) {
 	if s.path == "" || w.namespace == "" {
-		return nil
+		return
 	}
 	c, cfg := control.New(w.home, w.temporal), s.config
 	s.running.Go(func() {
-		if cfg.Temporal == nil || cfg.Retention.Tasks > 0 {
-			if err := c.KeepHistories(ctx, w.namespace, cfg.Retention.OfTasks()); err != nil && ctx.Err() == nil {
-				w.logger.Warn("histories are kept for as long as they were", "error", err)
-			}
+		if err := c.KeepHistories(ctx, w.namespace, cfg); err != nil && ctx.Err() == nil {
+			w.logger.Warn("histories are kept for as long as they were", "error", err)
 		}
 		for {
-			expired, err := c.Expire(ctx, w.namespace, cfg.Retention, time.Now())
+			expired, err := c.Expire(ctx, w.namespace, cfg, time.Now())
 			if expired != (control.Expired{}) {
 				w.logger.Info("removed for their age", "tasks", expired.Tasks, "bundles", expired.Bundles, "mirrors", expired.Mirrors)
 			}
@@ -35,5 +33,4 @@ func (w *Worker) startRetention(ctx context.Context, s *services) error {
 			}
 		}
 	})
-	return nil
 }

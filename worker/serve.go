@@ -36,13 +36,16 @@ func (w *Worker) startServices(cfg *config.Config) (err error) {
 	defer func() {
 		if err != nil {
 			s.stop()
+		} else {
+			// What it removes could not be put back if the settings were refused.
+			w.startRetention(ctx, s)
 		}
 	}()
 	if !w.role.Server {
-		return w.startRetention(ctx, s)
+		return nil
 	}
 	// Each adds its routes, and runs in s.running until ctx is done.
-	for _, start := range []func(context.Context, *services) error{w.startPlaces, w.startSchedules, w.startRetention} {
+	for _, start := range []func(context.Context, *services) error{w.startPlaces, w.startSchedules} {
 		if err := start(ctx, s); err != nil {
 			return err
 		}

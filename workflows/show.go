@@ -113,8 +113,8 @@ func details(s task.State) string {
 		}
 		b.WriteString("\n")
 		for _, ask := range s.Approvals {
-			fmt.Fprintf(&b, "\n- Approval %s: %s. It asks because of %s, and expires at %s.",
-				ask.ID, task.Code(ask.Headline(), 500), task.Code(ask.Reason, 500), ask.Expires.UTC().Format(time.RFC3339))
+			fmt.Fprintf(&b, "\n- Approval %s: %s, until %s. Why: %s",
+				ask.ID, task.Code(ask.Headline(), 500), ask.Expires.UTC().Format(time.RFC3339), task.Code(ask.Reason, 500))
 		}
 		b.WriteString("\n\n`sluice approvals ID` shows one in full, with the ways to decide it.")
 	case s.Queued != "":

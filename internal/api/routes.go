@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,17 +59,23 @@ func (s *Server) start(r *http.Request) (control.Started, error) {
 	return s.opts.Control.Start(r.Context(), request)
 }
 
-// expire takes the path of the operator's file, which a background server lacks.
+// expire takes the path of the operator's file, for a server that has none of its own.
 func (s *Server) expire(r *http.Request) (control.Expired, error) {
 	path, err := readJSON[string](r)
 	if err != nil {
 		return control.Expired{}, err
 	}
-	cfg, err := config.Load(path)
+	switch own := s.opts.Config; {
+	case own == "" && path == "":
+		return control.Expired{}, control.Errorf(control.Invalid, "there is no operator's file to say what is too old; write `retention: 365d` in sluice.yml, or name the file with --config")
+	case own != "" && path != "" && path != own:
+		return control.Expired{}, control.Errorf(control.Invalid, "the server keeps tasks as %s says; name that file with --config", own)
+	}
+	cfg, err := config.Load(cmp.Or(s.opts.Config, path))
 	if err != nil {
 		return control.Expired{}, control.Errorf(control.Invalid, "%v", err)
 	}
-	return s.opts.Control.Expire(r.Context(), s.opts.Namespace, cfg.Retention, time.Now())
+	return s.opts.Control.Expire(r.Context(), s.opts.Namespace, cfg, time.Now())
 }
 
 func (s *Server) decide(r *http.Request) (control.Decided, error) {

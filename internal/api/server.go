@@ -26,8 +26,8 @@ type Options struct {
 	Home    *store.Home
 	Control *control.Control
 	Info    Info
-	// Namespace is the tasks' in Temporal.
-	Namespace string
+	// Namespace is the tasks' in Temporal, and Config the server's own operator's file, if it has one.
+	Namespace, Config string
 	// UI returns a URL that opens the Temporal UI at a task, or at the list for "".
 	UI func(taskID string) (string, error)
 	// Stop asks the process to stop. It must not wait for that.

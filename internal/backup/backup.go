@@ -44,9 +44,17 @@ type Summary struct {
 	Unfinished int `json:"unfinished"`
 }
 
-// leftOut matches what belongs to a process, and the sandboxes: a snapshot may be
-// resumed only once, so a restored task goes on from its checkpoint instead.
-var leftOut = []string{"*.lock", "server.log*", "server.stopped", "ready", "ui.html", "temporal/address", "live/*/sandbox"}
+// leftOut matches what must not come back.
+var leftOut = []string{
+	// These belong to a process.
+	"*.lock", "server.log*", "server.stopped", "ready", "ui.html", "temporal/address",
+	// A snapshot may be resumed only once, so a restored task goes on from its checkpoint.
+	"live/*/sandbox",
+	// With how far GitHub and Slack were read, every event since would start its task again.
+	"github", "slack.json",
+	// Any of them may have been revoked since.
+	"tokens",
+}
 
 // Write writes home to w. The caller keeps every server away from it meanwhile.
 func Write(w io.Writer, home *store.Home, recipients []age.Recipient) (summary Summary, err error) {

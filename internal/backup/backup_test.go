@@ -34,7 +34,7 @@ func filled(t *testing.T) (*store.Home, *store.Task) {
 	must(rand.NewChaCha8([32]byte{}).Read(noise))
 	if err := errors.Join(parked.Create(task.Origin{Env: []string{"TOKEN=secret"}}), os.Mkdir(parked.LivePath("sandbox"), 0o700),
 		os.WriteFile(parked.LivePath("sandbox", "memory"), noise, 0o600), os.WriteFile(parked.Path("log"), noise, 0o600),
-		os.WriteFile(home.Path("server.lock"), nil, 0o600)); err != nil {
+		os.WriteFile(home.Path("server.lock"), nil, 0o600), os.Mkdir(home.Path("tokens"), 0o700), os.Mkdir(home.Path("github"), 0o700)); err != nil {
 		t.Fatal(err)
 	}
 	return home, parked
@@ -64,7 +64,7 @@ func TestARestoredFolderOpensAndIsHalted(t *testing.T) {
 	if !bytes.Equal(must(os.ReadFile(again.Path("log"))), must(os.ReadFile(parked.Path("log")))) || restored.Halted() == nil {
 		t.Errorf("the log differs, or the folder is not halted: %v", restored.Halted())
 	}
-	for _, gone := range []string{again.LivePath("sandbox"), restored.Path("server.lock"), restored.Path(draftName)} {
+	for _, gone := range []string{again.LivePath("sandbox"), restored.Path("server.lock"), restored.Path("tokens"), restored.Path("github"), restored.Path(draftName)} {
 		if _, err := os.Stat(gone); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s: %v, want it left out", gone, err)
 		}

@@ -122,7 +122,7 @@ func (a *app) restore(file, keyFile string) error {
 		return err
 	}
 	return emit(a, summary, func() {
-		a.stdout.Printf("Restored %s as it was at %s.\n", dir, summary.Made.Format(time.RFC3339))
+		a.stdout.Printf("Restored %s as it was at %s, without people's tokens. If keys were rotated since, rotate them again.\n", dir, summary.Made.Format(time.RFC3339))
 		if summary.Unfinished > 0 {
 			a.stdout.Printf("Sluice is halted, with %s. Cancel any that went on after the backup, then run `sluice halt --lift`.\n",
 				view.Count(summary.Unfinished, "unfinished task"))

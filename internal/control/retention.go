@@ -29,11 +29,15 @@ type Expired struct {
 	Mirrors int `json:"mirrors"`
 }
 
-// Expire removes what is older at the time now than keep allows. It goes by the
-// ledger, so no task loses its record before it has a bundle.
-func (c *Control) Expire(ctx context.Context, namespace string, keep config.Retention, now time.Time) (expired Expired, err error) {
+// Expire removes what is older at the time now than the operator's file allows. It goes
+// by the ledger, so no task loses its record unless it has a bundle that holds.
+func (c *Control) Expire(ctx context.Context, namespace string, cfg *config.Config, now time.Time) (expired Expired, err error) {
 	var tasks, bundles, mirrors error
-	expired.Tasks, tasks = c.expireTasks(ctx, namespace, now.Add(-keep.OfTasks()))
+	keep := cfg.Retention
+	if !ownsHistories(cfg) {
+		namespace = ""
+	}
+	expired.Tasks, tasks = c.expireTasks(ctx, namespace, keep, now)
 	if keep.Evidence > 0 {
 		expired.Bundles, bundles = evidence.Expire(ctx, c.home, now.Add(-keep.Evidence))
 	}
@@ -41,14 +45,26 @@ func (c *Control) Expire(ctx context.Context, namespace string, keep config.Rete
 	return expired, errors.Join(tasks, bundles, mirrors)
 }
 
-func (c *Control) expireTasks(ctx context.Context, namespace string, before time.Time) (removed int, err error) {
+// ownsHistories is false for an external namespace whose own retention stands.
+func ownsHistories(cfg *config.Config) bool { return cfg.Temporal == nil || cfg.Retention.Tasks > 0 }
+
+func (c *Control) expireTasks(ctx context.Context, namespace string, keep config.Retention, now time.Time) (removed int, err error) {
 	from, err := store.ReadJSON[int64](c.home.Path(expiredFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	done := from
-	err = evidence.Open(c.home).Older(ctx, from, before, func(entry evidence.Entry) error {
-		if entry.Task != "" {
+	done, ledger := from, evidence.Open(c.home)
+	var spared error
+	err = ledger.Older(ctx, from, now.Add(-keep.OfTasks()), func(entry evidence.Entry) (err error) {
+		if entry.Task != "" && (keep.Evidence == 0 || entry.Time.After(now.Add(-keep.Evidence))) {
+			_, err = ledger.Verify(ctx, entry, evidence.Visitor{})
+		}
+		switch {
+		case errors.As(err, new(*evidence.Fault)):
+			spared = errors.Join(spared, fmt.Errorf("the record of task %s is kept for good, as its bundle does not hold: %w", entry.Task, err))
+		case err != nil:
+			return err
+		case entry.Task != "":
 			if err := c.expireTask(ctx, namespace, entry.Task); err != nil {
 				return fmt.Errorf("remove task %s: %w", entry.Task, err)
 			}
@@ -60,15 +76,16 @@ func (c *Control) expireTasks(ctx context.Context, namespace string, before time
 	if done != from {
 		err = errors.Join(err, store.WriteJSON(c.home.Path(expiredFile), done))
 	}
-	return removed, err
+	return removed, errors.Join(err, spared)
 }
 
+// expireTask leaves the history alone if namespace is empty.
 func (c *Control) expireTask(ctx context.Context, namespace, id string) error {
 	record, err := c.home.Task(id)
 	if err == nil {
 		err = record.Expire(ctx)
 	}
-	if err != nil {
+	if err != nil || namespace == "" {
 		return err
 	}
 	// Temporal has removed it by itself, unless the time was longer when it ended.
@@ -82,8 +99,11 @@ func (c *Control) expireTask(ctx context.Context, namespace, id string) error {
 }
 
 // KeepHistories sets how long Temporal keeps the history of a task that ends from now on.
-func (c *Control) KeepHistories(ctx context.Context, namespace string, keep time.Duration) error {
-	service := c.temporal.WorkflowService()
+func (c *Control) KeepHistories(ctx context.Context, namespace string, cfg *config.Config) error {
+	if !ownsHistories(cfg) {
+		return nil
+	}
+	service, keep := c.temporal.WorkflowService(), cfg.Retention.OfTasks()
 	described, err := service.DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: namespace})
 	if err == nil && described.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() != keep {
 		_, err = service.UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{

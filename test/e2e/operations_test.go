@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -146,12 +148,16 @@ func TestRetentionRemovesARecordAndLeavesItsEvidence(t *testing.T) {
 	cfg, err := config.Load(s.env["SLUICE_CONFIG"])
 	must(t, err)
 	after := func(days time.Duration) control.Expired {
-		expired, err := control.New(s.store(), temporal).Expire(t.Context(), "sluice", cfg.Retention, time.Now().Add(days*24*time.Hour))
+		expired, err := control.New(s.store(), temporal).Expire(t.Context(), "sluice", cfg, time.Now().Add(days*24*time.Hour))
 		must(t, err)
 		return expired
 	}
 
 	contains(t, s.out("prune", "--tasks"), "Removed 0 tasks")
+	other := filepath.Join(s.dir, "other.yml")
+	writeFile(t, other, "retention: 1d\n", 0o600)
+	_, stderr := s.sluice(2, "prune", "--tasks", "--config", other)
+	contains(t, stderr, "the server keeps tasks as")
 	equal(t, "after 29 days", after(29), control.Expired{})
 	contains(t, s.out("diff", ended.ID), "+unpublished")
 	equal(t, "after 61 days, with the mirror in use", after(61), control.Expired{Tasks: 1})
@@ -164,7 +170,13 @@ func TestRetentionRemovesARecordAndLeavesItsEvidence(t *testing.T) {
 	s.wait(0, waiting)
 	equal(t, "after 91 days", after(91), control.Expired{Tasks: 1, Bundles: 2, Mirrors: 1})
 	contains(t, s.out("audit", "ledger"), "expired")
-	s.run(0, oneStep("echo again >two"))
+
+	orphan := s.run(0, oneStep("echo again >two")).ID
+	bundles, err := filepath.Glob(filepath.Join(s.home, "evidence", "bundles", orphan+"*"))
+	must(t, errors.Join(err, os.Remove(bundles[0])))
+	_, err = control.New(s.store(), temporal).Expire(t.Context(), "sluice", cfg, time.Now().Add(31*24*time.Hour))
+	contains(t, fmt.Sprint(err), orphan, "kept for good")
+	contains(t, s.out("diff", orphan), "+again")
 	must(t, server.cmd.Process.Signal(syscall.SIGTERM))
 	server.exits(0)
 }
