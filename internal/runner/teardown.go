@@ -11,7 +11,6 @@ import (
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/lease"
 	"github.com/sluice-run/sluice/internal/task"
-	"github.com/sluice-run/sluice/sandbox"
 )
 
 // Teardown only takes away, so it asks for no signature or epoch, and goes ahead
@@ -169,7 +168,7 @@ func (r *Runner) Suspend(ctx context.Context) error {
 	failures := make([]error, len(live))
 	var all sync.WaitGroup
 	for i, t := range live {
-		if r.sandboxes.At(t.LivePath("sandbox")).Phase() != sandbox.Live && !lease.Held(t) {
+		if !r.Holds(t) {
 			continue
 		}
 		all.Go(func() {

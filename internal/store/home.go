@@ -5,6 +5,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -111,6 +112,26 @@ func (h *Home) Task(id string) (*Task, error) {
 
 // Live lists the tasks that may still hold a sandbox or a secret.
 func (h *Home) Live() ([]*Task, error) { return h.tasksIn("live") }
+
+// Busy reports whether a task may be live or have an outbox. It takes no longer for many.
+func (h *Home) Busy() bool { return h.hasTasksIn("live") || h.hasTasksIn("outbox") }
+
+func (h *Home) hasTasksIn(dir string) bool {
+	f, err := os.Open(h.Path(dir))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer f.Close()
+	for {
+		names, err := f.Readdirnames(1)
+		if err != nil {
+			return !errors.Is(err, io.EOF)
+		}
+		if task.ValidID(names[0]) {
+			return true
+		}
+	}
+}
 
 func (h *Home) tasksIn(dir string) ([]*Task, error) {
 	entries, err := os.ReadDir(h.Path(dir))

@@ -72,6 +72,12 @@ func (t *Task) TieTo(terminal string) error {
 	return WriteFile(t.LivePath(terminalFile), []byte(terminal))
 }
 
+// Tied reports whether the task may be tied to a terminal.
+func (t *Task) Tied() bool {
+	_, err := os.Stat(t.LivePath(terminalFile))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 // Untie lets the task come to its end without its terminal, and removes the socket.
 func (t *Task) Untie() {
 	if name, err := os.ReadFile(t.LivePath(terminalFile)); err == nil {

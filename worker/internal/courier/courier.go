@@ -112,6 +112,12 @@ func (c *Courier) CatchUp(ctx context.Context) error {
 
 // findOrphans pokes the tasks that have ended with no stage to announce it.
 func (c *Courier) findOrphans(ctx context.Context) {
+	c.mu.Lock()
+	none := len(c.errands) == 0
+	c.mu.Unlock()
+	if none {
+		return
+	}
 	live, err := c.home.Unfinished(ctx)
 	if err != nil {
 		return

@@ -40,8 +40,7 @@ type Janitor struct {
 	temporal client.Client
 	worker   Worker
 	logger   *slog.Logger
-	// due is when each live task is next looked at.
-	due map[string]time.Time
+	roll     roll
 	// closed holds the tasks that were seen to have closed.
 	closed map[string]bool
 }
@@ -76,44 +75,67 @@ func (j *Janitor) Run(ctx context.Context) {
 }
 
 func (j *Janitor) sweep(ctx context.Context, since time.Time) error {
-	live, err := j.home.Live()
-	if err != nil || len(live) == 0 {
+	if err := j.roll.update(j.home); err != nil || len(j.roll.tasks) == 0 {
 		return err
 	}
 	closed, err := j.closedSince(ctx, since.Add(-lookBack))
+	for id := range closed {
+		if !j.closed[id] {
+			j.roll.hurry(id)
+		}
+	}
+	j.closed = closed
 	for _, id := range j.runner.Unrevoked() {
-		delete(j.due, id)
+		j.roll.hurry(id)
 	}
-	due := make(map[string]time.Time, len(live))
-	for _, t := range live {
-		id := t.ID()
-		j.cancelIfAbandoned(ctx, t)
-		if due[id] = j.due[id]; time.Now().Before(due[id]) && (!closed[id] || j.closed[id]) {
-			continue
+	for _, e := range j.roll.tasks {
+		if e.tied {
+			j.cancelIfAbandoned(ctx, e.Task)
 		}
-		next, err := j.inspect(ctx, t)
-		if err != nil && ctx.Err() == nil {
-			j.logger.Error("the janitor could not clean up", "task", id, "error", err)
-		}
-		due[id] = time.Now().Add(next)
 	}
-	j.due, j.closed = due, closed
+	urgent, others := j.roll.due(time.Now(), j.runner.Holds)
+	for _, e := range urgent {
+		j.visit(ctx, e)
+	}
+	// The next sweep must not wait for these, of which a new server may have thousands.
+	for end := time.Now().Add(interval); len(others) > 0 && time.Now().Before(end); others = others[1:] {
+		j.visit(ctx, others[0])
+	}
 	return err
 }
 
+func (j *Janitor) visit(ctx context.Context, e *entry) {
+	next, err := j.inspect(ctx, e.Task)
+	if err != nil && ctx.Err() == nil {
+		j.logger.Error("the janitor could not clean up", "task", e.ID(), "error", err)
+	}
+	// A task is tied before it has a workflow, and is visited until it has one.
+	e.tied = e.Tied()
+	e.visited(time.Now(), next)
+}
+
+// closedSince relies on Temporal's order, in which the latest to close comes first.
+// With the time in the query, a SQL database would read every task that it has.
 func (j *Janitor) closedSince(ctx context.Context, since time.Time) (map[string]bool, error) {
 	closed := map[string]bool{}
 	request := &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("WorkflowType = %q AND CloseTime > %q", task.Workflow, since.UTC().Format(time.RFC3339)),
+		PageSize: 4, Query: fmt.Sprintf("WorkflowType = %q AND ExecutionStatus != 'Running'", task.Workflow),
 	}
 	for {
 		page, err := j.temporal.ListWorkflow(ctx, request)
 		for _, execution := range page.GetExecutions() {
-			closed[execution.GetExecution().GetWorkflowId()] = true
+			switch at := execution.GetCloseTime(); {
+			case at == nil: // it is paused
+			case at.AsTime().Before(since):
+				return closed, nil
+			default:
+				closed[execution.GetExecution().GetWorkflowId()] = true
+			}
 		}
 		if request.NextPageToken = page.GetNextPageToken(); err != nil || len(request.NextPageToken) == 0 {
 			return closed, err
 		}
+		request.PageSize = min(4*request.PageSize, 256)
 	}
 }
 

@@ -226,11 +226,8 @@ func watch(ctx context.Context, opts Options, server *api.Server, held *os.File)
 		if err := capLog(opts.Home); err != nil {
 			opts.Logger.Warn("the log cannot be rotated", "error", err)
 		}
-		for _, pending := range []func() ([]*store.Task, error){opts.Home.Live, opts.Home.Outboxes} {
-			if tasks, err := pending(); err != nil || len(tasks) > 0 {
-				busy = time.Now()
-				break
-			}
+		if opts.Home.Busy() {
+			busy = time.Now()
 		}
 		if since := time.Now().Add(-idleExit); busy.Before(since) && server.RefuseIfIdle(since) {
 			return "nothing to do"
