@@ -7,12 +7,19 @@ import (
 	"log/slog"
 	"os"
 
+	temporalworker "go.temporal.io/sdk/worker"
+
 	"github.com/sluice-run/sluice/internal/cli"
 	"github.com/sluice-run/sluice/internal/embedded"
 	"github.com/sluice-run/sluice/worker"
 )
 
+// cachedWorkflows is how many tasks keep their workflow in memory. The others replay
+// their history when they next move. The SDK's default is 10,000, for the whole process.
+const cachedWorkflows = 256
+
 func main() {
+	temporalworker.SetStickyWorkflowCacheSize(cachedWorkflows)
 	os.Exit(cli.Main(os.Args[1:], cli.Backend{
 		Namespace: embedded.Namespace,
 		StartTemporal: func(ctx context.Context, dir string, logger *slog.Logger) (cli.Temporal, error) {

@@ -79,6 +79,9 @@ func openDatabase(dir string) (*database, error) {
 	if err := db.exec("SELECT 1 FROM namespaces LIMIT 1"); err != nil {
 		return nil, fmt.Errorf("open %s: %w; if it is damaged, restore the folder from a backup, or move the folder away to start with no tasks", path, err)
 	}
+	if err := db.exec(indexing()); err != nil {
+		return nil, fmt.Errorf("index %s: %w", path, err)
+	}
 	return db, nil
 }
 

@@ -66,6 +66,15 @@ var settings = dc.StaticClient{
 	dc.VisibilityProcessorSchedulerWorkerCount.Key():  16,
 	dc.MemoryTimerProcessorSchedulerWorkerCount.Key(): 16,
 
+	// A task that waits is read from the database again when it moves. The default
+	// keeps 128,000 of them in memory. One that is in use cannot be evicted, so the
+	// size must be above the number of calls that are under way at once.
+	dc.HistoryCacheHostLevelMaxSize.Key(): 512,
+	dc.HistoryCacheTTL.Key():              time.Minute,
+	dc.HistoryCacheBackgroundEvict.Key():  dc.CacheBackgroundEvictSettings{Enabled: true, LoopInterval: 15 * time.Second, MaxEntryPerCall: 512},
+	// This cache serves only replication, of which there is none.
+	dc.XDCCacheMaxSizeBytes.Key(): 64 << 10,
+
 	// Each service rereads the namespaces at this interval, and ours never changes.
 	dc.NamespaceCacheRefreshInterval.Key(): time.Minute,
 
