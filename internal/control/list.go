@@ -12,6 +12,7 @@ import (
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -111,7 +112,8 @@ func (f Filter) closedQuery() string {
 	if len(closings) == 0 {
 		return ""
 	}
-	query := "ExecutionStatus IN (" + strings.Join(closings, ", ") + ")"
+	// The first term adds nothing, except that the embedded server has an index for it.
+	query := "ExecutionStatus != 'Running' AND ExecutionStatus IN (" + strings.Join(closings, ", ") + ")"
 	if !f.Since.IsZero() {
 		query += " AND CloseTime >= '" + f.Since.UTC().Format(time.RFC3339) + "'"
 	}
@@ -225,7 +227,7 @@ func (l *listing) add(ctx context.Context, info *workflowpb.WorkflowExecutionInf
 	if !task.ValidID(next.id) || l.seen[next.id] || l.after != nil && next.compare(*l.after) <= 0 {
 		return nil
 	}
-	if !isClosed(info) && l.refreshed < maxRefresh {
+	if !isClosed(info) && l.refreshed < maxRefresh && !l.control.unmoved(next.state) {
 		l.refreshed++
 		if next.state, err = l.control.Get(ctx, next.id); KindOf(err) == NotFound {
 			return nil
@@ -244,4 +246,14 @@ func (l *listing) add(ctx context.Context, info *workflowpb.WorkflowExecutionInf
 		l.found = l.found[:min(len(l.found), l.filter.Limit)]
 	}
 	return nil
+}
+
+// unmoved reports whether a listed task still waits as visibility has it. A decision, an
+// expiry and a task's end are each in the journal before anyone is told of them.
+func (c *Control) unmoved(state task.State) bool {
+	if !state.Parked || len(state.Approvals) == 0 || len(state.Children) > 0 || state.AnswerBlob.Size > 0 || c.home.External() != nil {
+		return false
+	}
+	record, err := c.stored(state.ID)
+	return err == nil && journal.EndsAt(record.JournalDir(), state.Journal)
 }
