@@ -40,7 +40,7 @@ func (m *Mirror) Commit(ctx context.Context, id, base string, changes io.Reader,
 	if err != nil || commit == nil {
 		return nil, err
 	}
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return nil, err
 	}

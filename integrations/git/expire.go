@@ -50,7 +50,7 @@ func Expire(ctx context.Context, opts Options, before time.Time) (removed int, e
 }
 
 func (m *Mirror) expire(ctx context.Context, before time.Time) (gone bool, err error) {
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, "")
 	if err != nil {
 		return false, err
 	}

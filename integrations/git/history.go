@@ -74,7 +74,7 @@ func (m *Mirror) Write(ctx context.Context, id string, rev Revision) (string, er
 	if err != nil {
 		return "", err
 	}
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return "", err
 	}

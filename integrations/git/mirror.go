@@ -131,9 +131,9 @@ func (m *Mirror) sweep() {
 	}
 }
 
-// lock waits for the sole right to change the mirror's refs. The kernel takes
-// it back from a process that dies.
-func (m *Mirror) lock(ctx context.Context) (unlock func(), err error) {
+// lock waits for the sole right to change the mirror's own refs, and those of the
+// task id if that is not empty. The kernel takes it back from a process that dies.
+func (m *Mirror) lock(ctx context.Context, id string) (unlock func(), err error) {
 	f, err := os.Open(m.dir)
 	if err != nil {
 		return nil, err
@@ -146,7 +146,7 @@ func (m *Mirror) lock(ctx context.Context) (unlock func(), err error) {
 	for {
 		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
-			m.removeStaleLocks()
+			m.removeStaleLocks(id)
 			return unlock, nil
 		}
 		if errors.Is(err, syscall.EWOULDBLOCK) {
@@ -163,17 +163,23 @@ func (m *Mirror) lock(ctx context.Context) (unlock func(), err error) {
 }
 
 // removeStaleLocks removes the lock files of a git that was killed. One that
-// stays is named by the next git that trips on it.
-func (m *Mirror) removeStaleLocks() {
-	_ = filepath.WalkDir(m.dir, func(path string, _ fs.DirEntry, _ error) error {
-		switch {
-		case path == filepath.Join(m.dir, "objects"), path == filepath.Join(m.dir, scratchDir):
+// stays is named by the next git that trips on it. Those of other tasks, of which
+// there may be thousands, are in nobody's way but theirs.
+func (m *Mirror) removeStaleLocks(id string) {
+	visit := func(path string, _ fs.DirEntry, _ error) error {
+		switch name, _ := filepath.Rel(m.dir, path); {
+		case name == "objects", name == scratchDir, name == basesDir, name == tasksRefs:
 			return filepath.SkipDir
-		case strings.HasSuffix(path, ".lock"):
+		case strings.HasSuffix(name, ".lock"):
 			_ = os.Remove(path)
 		}
 		return nil
-	})
+	}
+	_ = filepath.WalkDir(m.dir, visit)
+	if id != "" {
+		_ = filepath.WalkDir(filepath.Join(m.dir, taskRefs(id)), visit)
+		_ = os.Remove(filepath.Join(m.dir, basesDir, id+".lock"))
+	}
 }
 
 // settle returns the base that id has, and calls find only if it has none.
@@ -181,7 +187,7 @@ func (m *Mirror) settle(ctx context.Context, id string, find func() (Base, error
 	if err := checkID(id); err != nil {
 		return Base{}, err
 	}
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return Base{}, err
 	}
@@ -220,7 +226,7 @@ func (m *Mirror) Release(ctx context.Context, id string) error {
 	if err := checkID(id); err != nil {
 		return err
 	}
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -238,7 +244,9 @@ func (m *Mirror) Release(ctx context.Context, id string) error {
 	return os.RemoveAll(filepath.Join(m.dir, taskRefs(id)))
 }
 
-func taskRefs(id string) string { return "refs/sluice/tasks/" + id + "/" }
+const tasksRefs = "refs/sluice/tasks"
+
+func taskRefs(id string) string { return tasksRefs + "/" + id + "/" }
 
 var (
 	validID  = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,127}$`)

@@ -211,6 +211,7 @@ func TestFetchKeepsEachTasksBase(t *testing.T) {
 	equal(t, "a retry", fetch("one").Commit, first.Commit)
 	equal(t, "the next task", fetch("two").Commit, moved)
 	equal(t, "tags", sh(t, checkout(t, m, first, ""), "git tag"), "")
+	check(t, os.WriteFile(filepath.Join(m.dir, taskRefs("one"), "base.lock"), nil, 0o600))
 	check(t, m.Release(t.Context(), "one"))
 	equal(t, "after release", fetch("one").Commit, moved)
 }

@@ -22,7 +22,7 @@ func (m *Mirror) Unpack(ctx context.Context, id, commit string, pack io.Reader) 
 	if err := checkCommits(commit); err != nil {
 		return err
 	}
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return err
 	}

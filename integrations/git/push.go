@@ -53,7 +53,7 @@ func (m *Mirror) Obtain(ctx context.Context, id string, r Remote, commit string)
 	if err != nil {
 		return err
 	}
-	unlock, err := m.lock(ctx)
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return err
 	}
