@@ -128,7 +128,7 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	reload := reloader(asked, withPages{worker, pages, opts}, hangUps, opts.Logger)
 	info := api.Info{PID: os.Getpid(), Build: build(), Background: opts.Background, Home: opts.Home.Path()}
 	server, err := api.Serve(ctx, api.Options{
-		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Namespace: namespace,
+		Home: opts.Home, Control: control.New(opts.Home, temporal.Client()), Info: info, Namespace: namespace, Config: opts.Config,
 		Stop: stop, Reload: reload, Logger: opts.Logger,
 		UI: func(id string) (string, error) { return pages.Link(ctx, id) },
 	})
