@@ -20,7 +20,7 @@ APT := $(if $(filter 0,$(shell id -u)),,sudo )env DEBIAN_FRONTEND=noninteractive
 REGISTRY := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice-test/docker-registry
 
 .NOTPARALLEL:
-.PHONY: dist vulncheck bench build install uninstall setup demo unit test test-full test-nested chaos fuzz lint clean help need-go need-chromium need-gh need-npm need-python3-pip need-registry
+.PHONY: dist vulncheck bench build install uninstall setup demo unit test test-full test-nested chaos soak fuzz lint clean help need-go need-chromium need-gh need-npm need-python3-pip need-registry
 
 build: need-go ## Build sluice, sluice-guest and sluice-jail in bin/
 	@test -x bin/sluice || echo 'A first build downloads Go modules and compiles the Temporal server, which takes several minutes.'
@@ -75,6 +75,11 @@ chaos: setup need-npm ## Kill servers and sandboxes KILLS times at points from S
 	SLUICE_CHAOS_SEED=$(SEED) SLUICE_CHAOS_KILLS=$(KILLS) SLUICE_CHAOS_VMS=$(filter-out 0,$(VMS)) \
 		$(GO) test -tags integration -count=1 -timeout 0 -v -run '^TestP7Chaos$$' ./test/e2e
 
+soak: TASKS ?= 1000
+soak: SETUPFLAGS := --driver container
+soak: setup ## Send TASKS tasks through one server, and check that it keeps nothing but their records
+	SLUICE_SOAK_TASKS=$(TASKS) $(GO) test -tags integration,full -count=1 -timeout 0 -v -run '^TestSoak$$' ./test/e2e
+
 fuzz: FUZZTIME ?= 1m
 fuzz: need-go ## Run each fuzz test for FUZZTIME; what one finds is written to its testdata, and is a test from then on
 	@grep -rE --include='*_test.go' -o '^func Fuzz\w+' . | while IFS=: read -r file name; do \
@@ -86,6 +91,7 @@ bench: SETUPFLAGS := --driver container
 bench: setup ## Measure publishing on a large repository, and the audit commands over 10,000 tasks
 	$(GO) run ./test/bench/large bin/sluice
 	$(GO) run ./test/bench/audit bin/sluice
+	$(GO) run ./test/bench/scale
 
 lint: need-go $(LINT) ## Run go vet and golangci-lint, on tests and every build tag too
 	$(GO) vet -tags integration,full $(PKG)
