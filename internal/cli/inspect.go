@@ -49,7 +49,7 @@ func (a *app) lsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&filter.Repo, "repo", "", "list only tasks on this `REPOSITORY`: owner/name, a URL or an absolute path")
 	cmd.Flags().StringVar(&filter.Name, "task", "", "list only tasks of this `NAME`")
 	cmd.Flags().StringVar(&filter.Requester, "requester", "", "list only tasks that `WHO` started")
-	cmd.Flags().StringVar(&filter.Trigger, "trigger", "", "list only tasks from this `KIND` of trigger: cli, label, comment, slack or schedule")
+	cmd.Flags().StringVar(&filter.Trigger, "trigger", "", "list only tasks from this `KIND` of trigger: cli, api, label, comment, slack, schedule, review or check")
 	var names []string
 	for _, status := range control.Statuses() {
 		names = append(names, string(status))
