@@ -15,6 +15,9 @@
 //	SLUICE_TEST_ROGUE        test/rogue, built; by default the tests build it
 //	SLUICE_TEST_CHROMIUM     the browser; chromium on the PATH by default
 //	SLUICE_TEST_SCREENSHOTS  a folder for pictures of the pages
+//	SLUICE_TEST_PREVIOUS     a folder with the previous release's programs; by default the tests build them
+//	SLUICE_TEST_DIST         a folder with what `make dist` built; by default the tests run that
+//	SLUICE_TEST_TEMPORAL     test/temporal, built; by default the tests build it
 //	SLUICE_TEST_SLOWNESS     multiplies every wait; 1 by default
 //	SLUICE_TEST_JOBS         how many tests run at once; 3 by default
 package e2e
