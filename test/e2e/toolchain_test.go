@@ -7,92 +7,45 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
+
+	"github.com/sluice-run/sluice/test/toolchain"
 )
 
-// kept returns a folder in ~/.cache/sluice-test, which fill makes if it is not there.
 func kept(t *testing.T, name string, fill func(dir string)) string {
 	t.Helper()
-	cache, err := os.UserCacheDir()
+	dir, err := toolchain.Kept(name, func(dir string) error {
+		fill(dir)
+		return nil
+	})
 	must(t, err)
-	dir := filepath.Join(cache, "sluice-test", name)
-	must(t, os.MkdirAll(filepath.Dir(dir), 0o755))
-	lock, err := os.Create(dir + ".lock")
-	must(t, err)
-	defer lock.Close()
-	must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-	if !exists(dir) {
-		fmt.Fprintln(os.Stderr, "e2e: making", dir)
-		must(t, os.RemoveAll(dir+".new"))
-		must(t, os.Mkdir(dir+".new", 0o755))
-		fill(dir + ".new")
-		must(t, os.Rename(dir+".new", dir))
-	}
 	return dir
 }
 
-// onHost runs one of the host's tools with the host's own settings, and so its own mirrors.
 func onHost(t *testing.T, dir string, argv ...string) string {
 	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%q: %v\n%s", argv, err, &stderr)
-	}
-	return strings.TrimSpace(string(out))
+	out, err := toolchain.OnHost(t.Context(), dir, argv...)
+	must(t, err)
+	return out
 }
 
-// toolchainImage returns the path of an image, in the form that `docker save` gives,
-// of a shell and Debian's packages. With "go" it has the host's Go in their place,
-// laid out as in the official image.
 func toolchainImage(t *testing.T, packages string) string {
 	t.Helper()
-	name, include, env := "image-"+packages, "dash,coreutils,base-files,"+packages, []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
-	if packages == "go" {
-		name, include, env = "image-"+runtime.Version(), "dash,coreutils,base-files", []string{"PATH=/usr/local/go/bin:/usr/bin:/bin", "GOPATH=/go", "GOTOOLCHAIN=local"}
-	}
-	return kept(t, name, func(dir string) {
-		layers := []string{"debian.tar"}
-		onHost(t, dir, "mmdebstrap", "--quiet", "--variant=extract", "--architectures=amd64", "--include="+include, "bookworm", layers[0])
-		if packages == "go" {
-			layers = append(layers, "go.tar", "gopath.tar")
-			onHost(t, dir, "tar", "-chf", layers[1], "--owner=0", "--group=0", "--exclude=testdata", "--exclude=*_test.go", "--transform=s,^,usr/local/go/,",
-				"-C", onHost(t, "/", "go", "env", "GOROOT"), "bin", "pkg", "src", "lib", "go.env", "VERSION")
-			onHost(t, dir, "tar", "-cf", layers[2], "--owner=0", "--group=0", "--mode=1777", "--no-recursion", "--transform=s,.*,go,", ".")
-		}
-		describeImage(t, dir, env, layers...)
-	})
+	dir, err := toolchain.Image(t.Context(), packages)
+	must(t, err)
+	return dir
 }
 
-// describeImage makes an image of the layers in a folder.
 func describeImage(t *testing.T, dir string, env []string, layers ...string) {
 	t.Helper()
-	var digests []string
-	for _, layer := range layers {
-		f, err := os.Open(filepath.Join(dir, layer))
-		must(t, err)
-		sum := sha256.New()
-		_, err = io.Copy(sum, f)
-		must(t, err)
-		must(t, f.Close())
-		digests = append(digests, fmt.Sprintf("sha256:%x", sum.Sum(nil)))
-	}
-	writeFile(t, filepath.Join(dir, "config.json"), fmt.Sprintf(
-		`{"os": "linux", "architecture": "amd64", "config": {"Env": %s}, "rootfs": {"type": "layers", "diff_ids": %s}}`, encode(t, env), encode(t, digests)), 0o644)
-	writeFile(t, filepath.Join(dir, "manifest.json"), fmt.Sprintf(`[{"Config": "config.json", "Layers": %s}]`, encode(t, layers)), 0o644)
+	must(t, toolchain.Describe(dir, env, layers...))
 }
 
 const mirrorHost = "other.test:7000"
