@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,10 +29,27 @@ type Journal struct {
 	dir  string
 	seen func(Record)
 
+	// turn is held for a sync, and is taken before mu.
+	turn sync.Mutex
+
 	mu       sync.Mutex
 	segments int
-	file     *os.File // nil until the first record, and after a failed write
+	segment  *segment // nil until the first record, and after a failure
 	head     task.Head
+	// latest has the last record that was written.
+	latest *Batch
+}
+
+// segment is one that is being written.
+type segment struct {
+	file file
+	// ended fails each batch that was not yet synced: a disk reports a failure only once.
+	ended error
+}
+
+type file interface {
+	io.WriteCloser
+	Sync() error
 }
 
 // Open checks the journal in dir and returns a writer that continues it. seen
@@ -54,62 +72,94 @@ func Open(dir string, seen func(Record)) (*Journal, error) {
 // Append returns once the record is on disk. If it fails, the caller must not
 // do what the record says.
 func (j *Journal) Append(r Record) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if err := j.append(r); err != nil {
-		return fmt.Errorf("write the journal: %w", errors.Join(err, j.closeSegment()))
-	}
-	return nil
-}
-
-func (j *Journal) append(r Record) error {
-	r.Format, r.Seq, r.Prev, r.Time = Format, j.head.Seq+1, j.head.Hash, time.Now().UTC()
-	line, err := json.Marshal(r)
+	batch, err := j.Write(r)
 	if err != nil {
 		return err
 	}
-	if j.file == nil {
-		path := filepath.Join(j.dir, segmentName(j.segments+1))
-		if j.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-			return err
-		}
-		j.segments++
-		if err := store.SyncDir(j.dir); err != nil {
-			return err
-		}
+	return batch.Sync()
+}
+
+// Write adds a record that outlasts this process, and outlasts the machine once its
+// batch is synced. Until then, the caller must not do what the record says.
+func (j *Journal) Write(r Record) (*Batch, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.write(r); err != nil {
+		return nil, fmt.Errorf("write the journal: %w", errors.Join(err, j.endSegment(err)))
 	}
-	if _, err := j.file.Write(append(line, '\n')); err != nil {
+	if b := j.latest; b == nil || b.begun || b.segment != j.segment {
+		j.latest = newBatch(j)
+	}
+	return j.latest, nil
+}
+
+func (j *Journal) write(r Record) error {
+	r.Format, r.Seq, r.Prev, r.Time = Format, j.head.Seq+1, j.head.Hash, time.Now().UTC()
+	line, err := json.Marshal(&r)
+	if err != nil {
 		return err
 	}
-	// The line is whole, so it is part of the chain even if the sync fails, and
+	if j.segment == nil {
+		if err := j.beginSegment(); err != nil {
+			return err
+		}
+	}
+	if _, err := j.segment.file.Write(append(line, '\n')); err != nil {
+		return err
+	}
+	// The line is whole, so it is part of the chain even if its sync fails, and
 	// seen must know what it would know after a restart.
 	j.head = task.Head{Seq: r.Seq, Hash: hash(line)}
-	err = j.file.Sync()
 	j.seen(r)
-	return err
+	return nil
 }
 
-// Head returns the last record's number and hash.
+func (j *Journal) beginSegment() error {
+	// The last writer may have died before a sync, and the chain must have no gap.
+	if j.segments > 0 {
+		last, err := os.Open(filepath.Join(j.dir, segmentName(j.segments)))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(last.Sync(), last.Close()); err != nil {
+			return err
+		}
+	}
+	f, err := os.OpenFile(filepath.Join(j.dir, segmentName(j.segments+1)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	j.segments, j.segment = j.segments+1, &segment{file: f}
+	return store.SyncDir(j.dir)
+}
+
+// Head returns the last record's number and hash. It first syncs that record, since a
+// head that is kept elsewhere vouches for it.
 func (j *Journal) Head() task.Head {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.head
+	head, latest := j.head, j.latest
+	j.mu.Unlock()
+	if latest != nil {
+		_ = latest.Sync() // its records are in the chain regardless
+	}
+	return head
 }
 
-// Close ends the current segment. A later Append starts another.
+// Close syncs and ends the current segment. A later Append starts another.
 func (j *Journal) Close() error {
+	j.Head()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.closeSegment()
+	return j.endSegment(os.ErrClosed)
 }
 
-func (j *Journal) closeSegment() error {
-	if j.file == nil {
+func (j *Journal) endSegment(cause error) error {
+	s := j.segment
+	if s == nil {
 		return nil
 	}
-	file := j.file
-	j.file = nil
-	return file.Close()
+	j.segment, s.ended = nil, cause
+	return s.file.Close()
 }
 
 func segmentName(n int) string { return fmt.Sprintf("%06d.jsonl", n) }

@@ -95,7 +95,7 @@ func TestP9FailedWriteIsReportedAndTheChainGoesOn(t *testing.T) {
 	dir := t.TempDir()
 	j := must(Open(dir, func(Record) {}))
 	must(0, j.Append(Record{Action: "a"}))
-	must(0, j.file.Close())
+	must(0, j.segment.file.Close())
 	if j.Append(Record{Action: "failed"}) == nil {
 		t.Error("no error")
 	}
@@ -111,7 +111,7 @@ func TestRecordThatIsWholeButNotSyncedFailsAndIsSeen(t *testing.T) {
 	r, w, err := os.Pipe() // takes a write, and cannot be synced
 	must(0, err)
 	defer r.Close()
-	j.file = w
+	j.segment = &segment{file: w}
 	if err := j.Append(Record{}); err == nil || seen != j.Head().Seq {
 		t.Errorf("%d of %d seen, %v", seen, j.Head().Seq, err)
 	}

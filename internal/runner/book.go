@@ -113,7 +113,7 @@ func (b *book) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.journal != nil {
-		_ = b.journal.Close() // every record was synced
+		_ = b.journal.Close() // every record that was acted on was synced
 	}
 }
 
@@ -132,32 +132,37 @@ func (b *book) head() task.Head {
 	return b.journal.Head()
 }
 
-// record waits for the bucket without the mutex, so that requests can share a write.
+// record waits for the bucket without the mutex, so that requests can share a write. For
+// the gate's records it waits for the disk in the same way: nobody acts on another's.
 func (b *book) record(r journal.Record) error {
 	b.mu.Lock()
-	err := b.appendLocked(r)
+	batch, err := b.writeLocked(r)
+	if err == nil && r.Kind != journal.KindRequest && r.Kind != journal.KindReply {
+		err = batch.Sync()
+	}
 	b.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	return b.flush(r)
+	return b.flush(r, batch)
 }
 
 func (b *book) recordLocked(r journal.Record) error {
-	if err := b.appendLocked(r); err != nil {
+	batch, err := b.writeLocked(r)
+	if err != nil {
 		return err
 	}
-	return b.flush(r)
+	return b.flush(r, batch)
 }
 
-func (b *book) appendLocked(r journal.Record) error {
+func (b *book) writeLocked(r journal.Record) (*journal.Batch, error) {
 	if b.retired {
-		return task.ErrMoved
+		return nil, task.ErrMoved
 	}
 	if err := b.openLocked(); err != nil {
-		return err
+		return nil, err
 	}
-	return b.journal.Append(r)
+	return b.journal.Write(r)
 }
 
 func (b *book) recordSandbox(action string) error {

@@ -137,12 +137,16 @@ func (b *book) retire() {
 	b.retired = true
 }
 
-// flush follows the append of r. Nothing is done on the word of a read's reply, so
-// that goes to the bucket with whatever comes next.
-func (b *book) flush(r journal.Record) error {
+// flush follows the writing of r. Nothing is done on the word of a read's reply, so
+// that goes to the disk and the bucket with whatever comes next.
+func (b *book) flush(r journal.Record, batch *journal.Batch) error {
 	if r.Kind == journal.KindReply && reads(r.Action) {
+		batch.SyncSoon()
 		b.store.FlushSoon()
 		return nil
+	}
+	if err := batch.Sync(); err != nil {
+		return err
 	}
 	return b.store.Flush()
 }
