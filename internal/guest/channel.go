@@ -53,7 +53,14 @@ func standardStreams() Channel {
 	return single(struct {
 		io.Reader
 		io.Writer
-	}{os.Stdin, os.Stdout})
+	}{polled(0, "stdin"), polled(1, "stdout")})
+}
+
+// polled returns a file that waits in Go's poller. A thread that waits in a read keeps
+// its processor for a while, and with it the goroutines that it has just woken.
+func polled(fd int, name string) *os.File {
+	_ = unix.SetNonblock(fd, true) // it works without
+	return os.NewFile(uintptr(fd), name)
 }
 
 // listenVsock takes a connection for each link. Restoring a snapshot ends them all.

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -156,20 +157,26 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	w.WriteHeader(reply.Status)
-	if err := relay(flushing{w, control}, x); err != nil {
+	if err := relay(w, control, x); err != nil {
+		_ = control.Flush()         // what did come
 		panic(http.ErrAbortHandler) // the client must not take a cut reply for a whole one
 	}
 }
 
-func relay(w flushing, from io.Reader) error {
+func relay(w http.ResponseWriter, control *http.ResponseController, x *exchange) error {
 	// A gRPC status in the head must end the reply with it.
 	if w.Header().Get("Content-Length") == "" && w.Header().Get("Grpc-Status") == "" {
 		// A stream may be quiet for long after its head.
-		if err := w.control.Flush(); err != nil {
+		if err := control.Flush(); err != nil {
 			return err
 		}
 	}
-	if _, err := io.Copy(w, wire.NewBodyReader(from)); err != nil {
+	to := &flushing{w: w, control: control, from: x}
+	from := readers.Get().(*bufio.Reader)
+	defer readers.Put(from)
+	defer from.Reset(nil)
+	from.Reset(to)
+	if err := wire.Copy(to, wire.NewBodyReader(from)); err != nil {
 		return err
 	}
 	trailer, err := wire.Receive[wire.Trailer](from)
@@ -179,15 +186,27 @@ func relay(w flushing, from io.Reader) error {
 	return err
 }
 
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*wire.MaxData) }}
+
+// flushing gives the client what was written, before each read that might wait.
 type flushing struct {
-	http.ResponseWriter
+	w       io.Writer
 	control *http.ResponseController
+	from    io.Reader
+	written bool
 }
 
-func (f flushing) Write(p []byte) (int, error) {
-	n, err := f.ResponseWriter.Write(p)
-	if err == nil {
-		err = f.control.Flush()
+func (f *flushing) Write(p []byte) (int, error) {
+	f.written = true
+	return f.w.Write(p)
+}
+
+func (f *flushing) Read(p []byte) (int, error) {
+	if f.written {
+		f.written = false
+		if err := f.control.Flush(); err != nil {
+			return 0, err
+		}
 	}
-	return n, err
+	return f.from.Read(p)
 }

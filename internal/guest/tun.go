@@ -91,7 +91,7 @@ func openTun() (*os.File, error) {
 	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) && !errors.Is(err, unix.EEXIST) {
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), name), nil
+	return polled(fd, name), nil
 }
 
 // reflect rewrites a packet in place, and reports whether it is one to send back.

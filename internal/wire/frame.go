@@ -37,7 +37,9 @@ func (f Failure) Error() string { return string(f) }
 var ErrMalformed = errors.New("malformed data on the channel")
 
 func writeFrame(w io.Writer, kind byte, content []byte) error {
-	frame := binary.BigEndian.AppendUint32(append(make([]byte, 0, 5+len(content)), kind), uint32(len(content)))
+	buffer := Borrow()
+	defer buffer.Return()
+	frame := binary.BigEndian.AppendUint32(append(buffer[:0], kind), uint32(len(content)))
 	_, err := w.Write(append(frame, content...))
 	return err
 }

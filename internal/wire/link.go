@@ -82,7 +82,7 @@ func Dial(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 		}
 		return nil, fmt.Errorf("shake hands with the guest: %w", err)
 	}
-	session, err := yamux.Client(pipe{&screen{from: from}, packetWriter{conn}, conn}, muxConfig())
+	session, err := yamux.Client(newMuxPipe(&screen{from: from}, &packetWriter{w: conn}, conn), muxConfig())
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -109,26 +109,23 @@ func awaitNonce(from *bufio.Reader, nonce []byte) error {
 	return errors.New("it sends without end")
 }
 
-type pipe struct {
-	io.Reader
-	io.Writer
-	io.Closer
-}
-
 func appendPacket(to []byte, kind byte, content []byte) []byte {
 	to = binary.BigEndian.AppendUint16(append(to, kind), uint16(len(content)))
 	return append(append(to, content...), packetEnd)
 }
 
-type packetWriter struct{ w io.Writer }
+type packetWriter struct {
+	w       io.Writer
+	packets []byte
+}
 
-func (w packetWriter) Write(p []byte) (int, error) {
-	packets := make([]byte, 0, len(p)+64)
+func (w *packetWriter) Write(p []byte) (int, error) {
+	w.packets = w.packets[:0]
 	for rest := p; len(rest) > 0; {
 		n := min(len(rest), maxPacket)
-		packets, rest = appendPacket(packets, packetData, rest[:n]), rest[n:]
+		w.packets, rest = appendPacket(w.packets, packetData, rest[:n]), rest[n:]
 	}
-	if _, err := w.w.Write(packets); err != nil {
+	if _, err := w.w.Write(w.packets); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -165,7 +162,7 @@ func Listen(port io.ReadWriter, linked func(*Link)) error {
 		}
 		var in *io.PipeReader
 		in, feed = io.Pipe()
-		session, err := yamux.Server(pipe{in, to, in}, muxConfig())
+		session, err := yamux.Server(newMuxPipe(in, to, in), muxConfig())
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,12 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+type pipe struct {
+	io.Reader
+	io.Writer
+	io.Closer
+}
+
 func noise(seed byte, n int) []byte {
 	p := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(p)
@@ -68,8 +74,8 @@ func TestP8HandshakeResynchronisesFromACutAtAnyByte(t *testing.T) {
 	// The earlier host's data is full of hellos, and fills the largest packet.
 	content := bytes.Repeat(hello, 2*maxPacket/len(hello))
 	stale := bytes.NewBuffer(bytes.Clone(hello))
-	must(packetWriter{stale}.Write(opening(muxData, 1, uint32(len(content)))))
-	must(packetWriter{stale}.Write(content))
+	must((&packetWriter{w: stale}).Write(opening(muxData, 1, uint32(len(content)))))
+	must((&packetWriter{w: stale}).Write(content))
 
 	var cuts []int
 	random := rand.New(rand.NewPCG(1, 1))
@@ -156,7 +162,7 @@ func TestStreamThatYamuxHasForgottenEndsWithTheLink(t *testing.T) {
 	defer must(Dial(t.Context(), host)).Close()
 	link := <-links
 	// The guest's side has no screen, so there an ID can be taken twice.
-	must(packetWriter{host}.Write(opening(1, 2, 0)))
+	must((&packetWriter{w: host}).Write(opening(1, 2, 0)))
 	forgotten := must(link.Accept())
 	must(link.Open())
 	_ = link.Close()

@@ -18,8 +18,10 @@ const tapeKeep = 2 * window
 type Tape struct {
 	mu      sync.Mutex
 	changed *sync.Cond
+	// buffer is a ring. It has the bytes from oldest to end, each at its offset modulo the length.
 	buffer  []byte
-	oldest  int64 // the offset of buffer[0]
+	oldest  int64
+	end     int64
 	read    int64 // the furthest offset that was handed out
 	closed  bool
 	unbound bool
@@ -32,24 +34,41 @@ func NewTape() *Tape {
 	return t
 }
 
-func (t *Tape) end() int64 { return t.oldest + int64(len(t.buffer)) }
-
 func (t *Tape) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for !t.closed && !t.unbound && t.end()-t.read >= window {
+	for !t.closed && !t.unbound && t.end-t.read >= window {
 		t.changed.Wait()
 	}
 	if t.closed {
 		return 0, io.ErrClosedPipe
 	}
-	if spent := t.read - t.oldest - tapeKeep; spent >= tapeKeep {
-		t.buffer = t.buffer[:copy(t.buffer, t.buffer[spent:])]
-		t.oldest += spent
+	t.oldest = max(t.oldest, t.read-tapeKeep)
+	if need := int(t.end-t.oldest) + len(p); need > len(t.buffer) {
+		first, second := t.span(t.oldest, int(t.end-t.oldest))
+		t.buffer, t.end = make([]byte, max(need, 2*len(t.buffer), 2<<10)), t.oldest
+		t.put(first)
+		t.put(second)
 	}
-	t.buffer = append(t.buffer, p...)
+	t.put(p)
 	t.changed.Broadcast()
 	return len(p), nil
+}
+
+func (t *Tape) put(p []byte) {
+	first, second := t.span(t.end, len(p))
+	copy(second, p[copy(first, p):])
+	t.end += int64(len(p))
+}
+
+// span returns the place of n bytes in the ring.
+func (t *Tape) span(offset int64, n int) (first, second []byte) {
+	if n == 0 {
+		return nil, nil
+	}
+	at := int(offset % int64(len(t.buffer)))
+	first = t.buffer[at:min(at+n, len(t.buffer))]
+	return first, t.buffer[:n-len(first)]
 }
 
 // Close ends the tape. Writes fail from now on, and readers get what is left.
@@ -82,7 +101,9 @@ func (t *Tape) Play(ctx context.Context, w io.Writer, from int64) error {
 		defer t.mu.Unlock()
 		t.changed.Broadcast()
 	})()
-	chunk := make([]byte, MaxData)
+	buffer := Borrow()
+	defer buffer.Return()
+	chunk := buffer[:MaxData]
 	for {
 		n, err := t.next(ctx, chunk, from)
 		if n == 0 {
@@ -99,16 +120,17 @@ func (t *Tape) Play(ctx context.Context, w io.Writer, from int64) error {
 func (t *Tape) next(ctx context.Context, chunk []byte, from int64) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for from == t.end() && !t.closed && ctx.Err() == nil {
+	for from == t.end && !t.closed && ctx.Err() == nil {
 		t.changed.Wait()
 	}
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
-	if from < t.oldest || from > t.end() {
-		return 0, fmt.Errorf("%w: offset %d is outside %d to %d", ErrMalformed, from, t.oldest, t.end())
+	if from < t.oldest || from > t.end {
+		return 0, fmt.Errorf("%w: offset %d is outside %d to %d", ErrMalformed, from, t.oldest, t.end)
 	}
-	n := copy(chunk, t.buffer[from-t.oldest:])
+	first, second := t.span(from, int(min(t.end-from, int64(len(chunk)))))
+	n := copy(chunk, first) + copy(chunk[len(first):], second)
 	t.read = max(t.read, from+int64(n))
 	t.changed.Broadcast()
 	return n, nil
