@@ -92,7 +92,7 @@ func (m mask) header(fields http.Header) wire.Header {
 			m.cover(value, bytes.Clone(value))
 		}
 		if slices.ContainsFunc(m, func(secret []byte) bool {
-			return strings.Contains(strings.ToLower(name), strings.ToLower(string(secret)))
+			return len(name) >= len(secret) && strings.Contains(strings.ToLower(name), strings.ToLower(string(secret)))
 		}) {
 			delete(header, name)
 		}
@@ -107,19 +107,29 @@ func (m mask) copy(ctx context.Context, w io.Writer, r io.Reader) error {
 	for _, secret := range m {
 		longest = max(longest, len(secret))
 	}
-	plain, shown := make([]byte, wire.MaxData+longest), make([]byte, wire.MaxData+longest)
+	one, other := wire.Borrow(), wire.Borrow()
+	defer one.Return()
+	defer other.Return()
+	room := wire.MaxData + longest
+	plain, shown := slices.Grow(one[:0], room)[:room], slices.Grow(other[:0], room)[:room]
+	clean := sieve{mask: m}
 	for held := 0; ctx.Err() == nil; {
 		n, err := r.Read(plain[held : held+wire.MaxData])
-		end := held + copy(shown[held:], plain[held:held+n])
-		m.cover(shown, plain[:end])
+		end := held + n
 		ready := end
 		if !errors.Is(err, io.EOF) {
 			ready -= m.partial(plain[:end])
 		}
-		if _, err := w.Write(shown[:ready]); err != nil {
+		from := plain
+		if !bytes.Equal(shown[:held], plain[:held]) || !clean.passes(plain[:end]) {
+			from = shown
+			copy(shown[held:], plain[held:end])
+			m.cover(shown, plain[:end])
+		}
+		if _, err := w.Write(from[:ready]); err != nil {
 			return err
 		}
-		copy(shown, shown[ready:end])
+		copy(shown, from[ready:end])
 		held = copy(plain, plain[ready:end])
 		if errors.Is(err, io.EOF) {
 			return nil

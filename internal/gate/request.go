@@ -117,7 +117,10 @@ func canonicalURL(raw wire.Request) (policy.URL, error) {
 	if sni, err := policy.ParseHost(cmp.Or(raw.SNI, host)); err != nil || sni != host {
 		return policy.URL{}, fmt.Errorf("the TLS server name %.100q is not %s, which the client connected to", raw.SNI, host)
 	}
-	named, err := policy.ParseURL(scheme + cmp.Or(raw.Host, u.Authority()) + "/")
+	if raw.Host == "" || raw.Host == u.Authority() {
+		return u, nil
+	}
+	named, err := policy.ParseURL(scheme + raw.Host + "/")
 	if err != nil || strings.ContainsAny(raw.Host, "/?#") || named.Authority() != u.Authority() {
 		return policy.URL{}, fmt.Errorf("the Host header %.100q is not %s, which the client connected to", raw.Host, u.Authority())
 	}

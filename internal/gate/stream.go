@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -133,6 +134,7 @@ func (g *Gate) run(stream *wire.Stream, x *exchange, begun io.Reader, work func(
 		awaitClose(stream)
 	})
 	helpers.Go(func() {
+		growStack()
 		if x.step != nil {
 			defer x.step.busy.Done()
 		}
@@ -174,12 +176,21 @@ func (g *Gate) run(stream *wire.Stream, x *exchange, begun io.Reader, work func(
 	g.spool.save(x.request.Exchange, x.answer, func() { cancel(errReset) })
 }
 
+// growStack makes a goroutine's stack at once as large as a request needs it. That is
+// cheap while it is empty, and would be a twentieth of the request's work in steps.
+//
+//go:noinline
+func growStack() {
+	var room [20 << 10]byte
+	runtime.KeepAlive(&room)
+}
+
 // receiveBody feeds the request's body to whoever reads it, and reports whether
 // it came whole. What nobody wants is discarded.
 func (g *Gate) receiveBody(body io.Reader, feed *io.PipeWriter) bool {
-	_, err := io.Copy(feed, body)
+	err := wire.Copy(feed, body)
 	if errors.Is(err, io.ErrClosedPipe) {
-		_, err = io.Copy(io.Discard, body)
+		err = wire.Copy(io.Discard, body)
 	}
 	if err != nil && g.link.Ended() {
 		err = errReset

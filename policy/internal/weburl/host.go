@@ -28,6 +28,25 @@ var (
 
 // Host returns the canonical form of a host name or IP address, without brackets.
 func Host(raw string) (string, error) {
+	if ordinary(raw) {
+		return raw, nil
+	}
+	return anyHost(raw)
+}
+
+// ordinary is a quick way to tell of most names that they are canonical.
+func ordinary(name string) bool {
+	var label string
+	for label = range strings.SplitSeq(name, ".") {
+		if label == "" || len(label) > 63 || strings.HasPrefix(label, "xn--") {
+			return false
+		}
+	}
+	return len(name) <= maxHost && label[0] >= 'a' &&
+		!strings.ContainsFunc(name, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' && r != '.' })
+}
+
+func anyHost(raw string) (string, error) {
 	switch {
 	case raw == "":
 		return "", errors.New("the host is missing; write one such as example.com")

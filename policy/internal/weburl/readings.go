@@ -36,7 +36,13 @@ type step struct {
 	path  string
 }
 
+// shortPath is a length up to which remembering costs more than it saves.
+const shortPath = 128
+
 func (rd *Reader) apply(s step) string {
+	if len(s.path) <= shortPath {
+		return habits[s.habit](s.path)
+	}
 	result, ok := rd.done[s]
 	if !ok {
 		if rd.done == nil {
