@@ -91,6 +91,16 @@ func (s Site) roots() []root {
 	return roots
 }
 
+// Hosts are the only ones at which Route finds anything.
+func (s Site) Hosts() (hosts []string) {
+	for _, root := range s.roots() {
+		if base, err := policy.ParseURL(root.base); err == nil {
+			hosts = append(hosts, base.Host())
+		}
+	}
+	return hosts
+}
+
 // target is a request below a root.
 type target struct {
 	method string

@@ -50,6 +50,7 @@ func (p serialPort) Read(b []byte) (int, error) {
 }
 
 func standardStreams() Channel {
+	_, _ = unix.FcntlInt(0, unix.F_SETPIPE_SZ, wire.PipeSize) // it works without
 	return single(struct {
 		io.Reader
 		io.Writer

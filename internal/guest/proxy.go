@@ -39,7 +39,7 @@ func newProxy(links *links) *proxy {
 func (p *proxy) serve(listener net.Listener) {
 	config := &tls.Config{GetCertificate: p.certificate, NextProtos: []string{"h2", "http/1.1"}}
 	sorted := sortedListener{Listener: listener, conns: make(chan net.Conn)}
-	server := &http.Server{Handler: p, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: p, ConnContext: withCork, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	server.Protocols = new(http.Protocols)
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
@@ -69,7 +69,7 @@ func (p *proxy) serve(listener net.Listener) {
 			case err != nil:
 				_ = conn.Close()
 			case first[0] == tlsHandshake:
-				sorted.conns <- tls.Server(peeked, config)
+				sorted.conns <- tls.Server(&corked{Conn: peeked}, config)
 			case first[0] < '!' || first[0] > '~':
 				p.tunnel(peeked)
 			default:
@@ -157,21 +157,22 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	w.WriteHeader(reply.Status)
-	if err := relay(w, control, x); err != nil {
+	if err := relay(&flushing{w: w, control: control, cork: corkOf(r), from: x}); err != nil {
 		_ = control.Flush()         // what did come
 		panic(http.ErrAbortHandler) // the client must not take a cut reply for a whole one
 	}
 }
 
-func relay(w http.ResponseWriter, control *http.ResponseController, x *exchange) error {
+func relay(to *flushing) (err error) {
+	w := to.w
+	defer func() { err = errors.Join(err, to.cork.release()) }()
 	// A gRPC status in the head must end the reply with it.
 	if w.Header().Get("Content-Length") == "" && w.Header().Get("Grpc-Status") == "" {
 		// A stream may be quiet for long after its head.
-		if err := control.Flush(); err != nil {
+		if err := to.control.Flush(); err != nil {
 			return err
 		}
 	}
-	to := &flushing{w: w, control: control, from: x}
 	from := readers.Get().(*bufio.Reader)
 	defer readers.Put(from)
 	defer from.Reset(nil)
@@ -186,25 +187,28 @@ func relay(w http.ResponseWriter, control *http.ResponseController, x *exchange)
 	return err
 }
 
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*wire.MaxData) }}
+// readers take as much at once as fills two packets.
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 120<<10) }}
 
 // flushing gives the client what was written, before each read that might wait.
 type flushing struct {
-	w       io.Writer
+	w       http.ResponseWriter
 	control *http.ResponseController
+	cork    *corked
 	from    io.Reader
 	written bool
 }
 
 func (f *flushing) Write(p []byte) (int, error) {
 	f.written = true
+	f.cork.hold()
 	return f.w.Write(p)
 }
 
 func (f *flushing) Read(p []byte) (int, error) {
 	if f.written {
 		f.written = false
-		if err := f.control.Flush(); err != nil {
+		if err := errors.Join(f.control.Flush(), f.cork.release()); err != nil {
 			return 0, err
 		}
 	}

@@ -39,6 +39,9 @@ func (c *setting) ghVariables() map[string]string {
 
 // Claim takes every request to GitHub.
 func (h hub) Claim(method string, u policy.URL) gate.Claim {
+	if !slices.Contains(h.hosts, u.Host()) {
+		return gate.Claim{}
+	}
 	route := h.site().Route(method, u)
 	if route.Name == nil {
 		return gate.Claim{}

@@ -35,6 +35,8 @@ type scout struct {
 	// own is the task's repository in lower case, if that is on GitHub.
 	own       string
 	hasTokens func() bool
+	// hosts are GitHub's.
+	hosts []string
 
 	mu      sync.Mutex
 	answers map[string]string
@@ -42,7 +44,7 @@ type scout struct {
 }
 
 func (c *setting) newScout() *scout {
-	s := &scout{setting: c, answers: map[string]string{}}
+	s := &scout{setting: c, hosts: c.site().Hosts(), answers: map[string]string{}}
 	if forge := c.findForge(); forge != nil {
 		s.own = strings.ToLower(forge.repo.String())
 	}

@@ -30,6 +30,9 @@ import (
 // built with, so a host must go on speaking every released version.
 const Version = 1
 
+// PipeSize is room for a stream's whole window, in a pipe that leads to a guest.
+const PipeSize = window
+
 // MaxExchanges is how many requests a guest may have open at once.
 const MaxExchanges = 256
 
@@ -162,7 +165,7 @@ func Listen(port io.ReadWriter, linked func(*Link)) error {
 		}
 		var in *io.PipeReader
 		in, feed = io.Pipe()
-		session, err := yamux.Server(newMuxPipe(in, to, in), muxConfig())
+		session, err := yamux.Server(newMuxPipe(bufio.NewReaderSize(in, maxPacket), to, in), muxConfig())
 		if err != nil {
 			return err
 		}

@@ -112,6 +112,10 @@ func (t *Tape) Play(ctx context.Context, w io.Writer, from int64) error {
 		if _, err := w.Write(chunk[:n]); err != nil {
 			return err
 		}
+		// A long answer goes in fewer pieces. With the window, one is within tapeKeep.
+		if _, onLink := w.(*Stream); onLink && n == MaxData && len(chunk) == MaxData && from >= window {
+			chunk = make([]byte, window/2)
+		}
 		from += int64(n)
 	}
 }

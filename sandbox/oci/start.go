@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-run/sluice/internal/jail"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/sandbox"
 	"github.com/sluice-run/sluice/sandbox/internal/cgroup"
 	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
@@ -77,6 +78,7 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 		return err
 	}
 	defer command.Stdin.Close()
+	_, _ = unix.FcntlInt(command.Stdin.Fd(), unix.F_SETPIPE_SZ, wire.PipeSize) // it works without
 	if command.Stdout, err = makePipe(c.path(outPipe)); err != nil {
 		return err
 	}
