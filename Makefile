@@ -88,10 +88,11 @@ fuzz: need-go ## Run each fuzz test for FUZZTIME; what one finds is written to i
 	done
 
 bench: SETUPFLAGS := --driver container
-bench: setup ## Measure publishing on a large repository, and the audit commands over 10,000 tasks
+bench: setup need-npm ## Measure publishing on a large repository, and the audit commands over 10,000 tasks
 	$(GO) run ./test/bench/large bin/sluice
 	$(GO) run ./test/bench/audit bin/sluice
 	$(GO) run ./test/bench/scale
+	$(GO) run ./test/bench/traffic
 
 lint: need-go $(LINT) ## Run go vet and golangci-lint, on tests and every build tag too
 	$(GO) vet -tags integration,full $(PKG)
