@@ -22,7 +22,7 @@ const (
 // toolCall is a call of a tool.
 type toolCall struct {
 	server, name, arguments string
-	// elsewhere has the MCP servers whose tools are left out, with spaces between.
+	// elsewhere has the tools that are left out, with spaces between.
 	elsewhere string
 }
 
@@ -46,10 +46,10 @@ func (a Action) Remote() Action {
 	return a
 }
 
-// Without returns a copy of a tool's call in which no rule applies to the tools of
-// these MCP servers, each a SERVER or one SERVER/NAME. It is for calls that are judged again on their way to the server.
-func (a Action) Without(servers ...string) Action {
-	a.tool.elsewhere = strings.ToLower(strings.Join(servers, " "))
+// Without returns a copy of a tool's call in which no rule applies to these very tools,
+// each SERVER/NAME or the name that a model calls. It is for calls that are judged again on their way to a server.
+func (a Action) Without(tools ...string) Action {
+	a.tool.elsewhere = strings.ToLower(strings.Join(tools, " "))
 	return a
 }
 
@@ -68,10 +68,9 @@ func (c toolCall) fullName() string {
 }
 
 func (c toolCall) uses() []toolcall.Use {
+	elsewhere := strings.Fields(c.elsewhere)
 	return slices.DeleteFunc(toolcall.Read(c.fullName(), c.arguments), func(u toolcall.Use) bool {
-		return slices.ContainsFunc(strings.Fields(c.elsewhere), func(server string) bool {
-			return namesTool(server+"/*", u.Name) || strings.Contains(server, "/") && namesTool(server, u.Name)
-		})
+		return slices.ContainsFunc(elsewhere, func(tool string) bool { return isTool(tool, u.Name) })
 	})
 }
 

@@ -110,7 +110,7 @@ func TestRemoteToolNeedsARule(t *testing.T) {
 		}
 	}
 	p = policy.New(policy.Scope{Ask: toolRules(t, "db/*")})
-	if call := policy.Tool("mcp__db__get", "{}"); p.Judge(call).Effect != policy.Ask || p.Judge(call.Without("db")).Effect != policy.Allow {
+	if call := policy.Tool("mcp__db__get", "{}"); p.Judge(call).Effect != policy.Ask || p.Judge(call.Without("db/get")).Effect != policy.Allow {
 		t.Error("Without did not leave the server's tools to the gate")
 	}
 }
@@ -152,5 +152,52 @@ func TestToolText(t *testing.T) {
 	}
 	if got := bash(strings.Repeat("é", 9000)).String(); len(got) > 400 || !strings.HasSuffix(got, "é…") {
 		t.Errorf("a long call is shown as %q", got)
+	}
+}
+
+func TestADecoyArgumentSatisfiesNoRule(t *testing.T) {
+	for _, c := range []struct{ condition, honest, decoy string }{
+		{"repo=acme/web", `{"repo":"acme/web"}`, `{"":{"repo":"acme/web"}}`},
+		{"filter.repo=acme/web", `{"filter":{"repo":"acme/web"}}`, `{"filter.repo":"acme/web"}`},
+		{"id=7", `{"id":7}`, `{"ıd":7}`},
+	} {
+		is, isNot := toolRules(t, "db/get "+c.condition), toolRules(t, "db/get "+strings.Replace(c.condition, "=", "!=", 1))
+		for name, want := range map[string]struct {
+			scope         policy.Scope
+			honest, decoy policy.Effect
+		}{
+			"allow":       {policy.Scope{Allow: is}, policy.Allow, policy.Ask},
+			"deny others": {policy.Scope{Deny: isNot}, policy.Ask, policy.Deny},
+			// A server may read the decoy as the real thing.
+			"deny": {policy.Scope{Deny: is}, policy.Deny, policy.Deny},
+		} {
+			for arguments, effect := range map[string]policy.Effect{c.honest: want.honest, c.decoy: want.decoy} {
+				if v := policy.New(want.scope).Judge(policy.MCPTool("db", "get", arguments).Remote()); v.Effect != effect {
+					t.Errorf("%s %s on %s: got %v, want %v", name, c.condition, arguments, v.Effect, effect)
+				}
+			}
+		}
+	}
+	p := policy.New(policy.Scope{Allow: toolRules(t, "db/get acme/*")})
+	for _, arguments := range []string{`{"repo":"other/web","junk":"acme/x"}`, `{"junk":"acme/x"}`} {
+		if v := p.Judge(policy.MCPTool("db", "get", arguments).Remote()); v.Effect == policy.Allow {
+			t.Errorf("a pattern that names no argument allows %s", arguments)
+		}
+	}
+}
+
+func TestWithoutLeavesOutOnlyThoseVeryTools(t *testing.T) {
+	p := policy.New(policy.Scope{Deny: toolRules(t, "*")})
+	for want, names := range map[policy.Effect]string{
+		policy.Allow: "mcp__tracker__get mcp_tracker_get mcp__my-db__a_b mcp__my_db__a_b mcp__my_db.a_b my-db/a.b literal_name",
+		policy.Deny: "mcp__tracker-local__get mcp_tracker-local_get tracker-local_get mcp__tracker_local__get tracker_get " +
+			"mcp__tracker__other web_fetch write_file",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			call := policy.Tool(name, "{}").Without("tracker/get", "tracker/local_get", "my-db/a.b", "web/fetch", "write/file", "literal_name")
+			if v := p.Judge(call); v.Effect != want {
+				t.Errorf("%s: got %v, want %v", name, v.Effect, want)
+			}
+		}
 	}
 }

@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,9 +80,9 @@ func (s toolSet) excepted() (names []string, ok bool) {
 	return strings.Fields(rest), first == except
 }
 
-func matches(pattern, text string) bool {
-	return glob.Text(strings.ReplaceAll(pattern, "*", glob.Star), text)
-}
+func wild(pattern string) string { return strings.ReplaceAll(pattern, "*", glob.Star) }
+
+func matches(pattern, text string) bool { return glob.Text(wild(pattern), text) }
 
 // namesTool knows what each agent calls its shell, and the tools of an MCP server.
 func namesTool(pattern, name string) bool {
@@ -99,8 +98,29 @@ func namesTool(pattern, name string) bool {
 	if !strings.Contains(server, "*") && !toolcall.IsShell(name) {
 		forms = append(forms, server+"_"+own)
 	}
-	plain := strings.NewReplacer("-", "_", ".", "_")
 	return slices.ContainsFunc(forms, func(form string) bool { return matches(plain.Replace(form), plain.Replace(name)) })
+}
+
+// plain spells a name as the strictest agent does.
+var plain = strings.NewReplacer("-", "_", ".", "_")
+
+// isTool reports whether a name can only be that of one tool, given as SERVER/NAME or as
+// a model calls it. Unlike namesTool, it errs towards no.
+func isTool(tool, name string) bool {
+	server, own, served := strings.Cut(tool, "/")
+	if !served || tool == name {
+		return tool == name
+	}
+	// A server's name has no underscore, so each of these ends where the name does.
+	prefixes := []string{"mcp__" + server + "__", "mcp_" + server + "_"}
+	if !strings.Contains(server, "--") {
+		space := "mcp__" + plain.Replace(server)
+		prefixes = append(prefixes, space+"__", space+".", space+"__.")
+	}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool {
+		rest, ok := strings.CutPrefix(name, prefix)
+		return ok && plain.Replace(rest) == plain.Replace(own)
+	})
 }
 
 // possibly reports whether any part of a call may be in the set.
@@ -145,8 +165,10 @@ func (s toolSet) has(u toolcall.Use, surely bool) bool {
 		return holds(u.Commands, surely, func(c toolcall.Command) bool {
 			return matches(s.rest, c.Text) || matches(s.rest, c.Written) || matches(bare, c.Text) || matches(bare, c.Written)
 		})
+	case surely && s.rest != "*":
+		return false // a caller can add an argument that matches, and that the tool ignores
 	default:
-		return slices.ContainsFunc(u.Arguments, func(a toolcall.Argument) bool { return condition{pattern: s.rest}.takes(a.Value, surely) })
+		return slices.ContainsFunc(u.Arguments, condition{pattern: s.rest}.takes(surely))
 	}
 }
 
@@ -158,22 +180,33 @@ func holds[T any](items []T, all bool, test func(T) bool) bool {
 	return slices.ContainsFunc(items, test)
 }
 
-// metBy counts an argument that is missing as unlike any pattern.
+// metBy counts an argument that is missing as unlike any pattern. One that is doubtful
+// may be there or missing.
 func (c condition) metBy(arguments []toolcall.Argument, surely bool) bool {
-	var values []string
+	takes, at := c.takes(surely), strings.ToLower(c.path)
+	present, taken, refused := false, false, false
 	for _, a := range arguments {
-		if strings.EqualFold(a.Path, c.path) {
-			values = append(values, a.Value)
+		if a.Path == at {
+			present = present || !a.Doubtful
+			ok := takes(a)
+			taken, refused = taken || ok, refused || !ok
 		}
 	}
-	return c.negated && len(values) == 0 || holds(values, surely, func(value string) bool { return c.takes(value, surely) })
+	if surely {
+		return !refused && (present || c.negated)
+	}
+	return taken || c.negated && !present
 }
 
-// takes reads a value as it is, in any case, and as a path without its dots.
-func (c condition) takes(value string, surely bool) bool {
-	readings := []bool{matches(c.pattern, value), matches(glob.Fold(c.pattern), glob.Fold(value))}
-	if strings.Contains(value, "./") || strings.HasSuffix(value, "/..") {
-		readings = append(readings, matches(c.pattern, path.Clean(value)))
+// takes returns a test that reads a value as it is, in any case, and as a path without its dots.
+func (c condition) takes(surely bool) func(toolcall.Argument) bool {
+	exact, folded := wild(c.pattern), wild(glob.Fold(c.pattern))
+	return func(a toolcall.Argument) bool {
+		asItIs := glob.Text(exact, a.Value)
+		readings := [...]bool{asItIs, glob.Text(folded, a.Folded), asItIs}
+		if a.Cleaned != "" {
+			readings[2] = glob.Text(exact, a.Cleaned)
+		}
+		return holds(readings[:], surely, func(matched bool) bool { return matched != c.negated })
 	}
-	return holds(readings, surely, func(matched bool) bool { return matched != c.negated })
 }

@@ -1,5 +1,5 @@
-// Package glob matches text and paths against wildcards, in time bounded by
-// the product of their lengths.
+// Package glob matches text and paths against wildcards. Text takes one pass, and
+// a path a time bounded by the product of the numbers of segments.
 //
 // The wildcards are control bytes, which no URL path holds, so that a literal
 // asterisk (%2A) stays literal after a pattern has been decoded.
@@ -21,9 +21,22 @@ const (
 
 // Text reports whether text matches a pattern in which Star is the wildcard.
 func Text(pattern, text string) bool {
-	return match(len(pattern), len(text),
-		func(p int) bool { return pattern[p] == Star[0] },
-		func(p, t int) bool { return pattern[p] == text[t] })
+	prefix, pattern, wild := strings.Cut(pattern, Star)
+	text, ok := strings.CutPrefix(text, prefix)
+	if !ok || !wild {
+		return ok && text == ""
+	}
+	for {
+		piece, rest, more := strings.Cut(pattern, Star)
+		if !more {
+			return strings.HasSuffix(text, piece)
+		}
+		// The first place leaves the most for the pieces that follow.
+		if _, text, ok = strings.Cut(text, piece); !ok {
+			return false
+		}
+		pattern = rest
+	}
 }
 
 // Path reports whether a slash-separated path matches a pattern. A lone Star

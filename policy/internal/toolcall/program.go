@@ -70,9 +70,9 @@ func (u *Use) readCall(tokens []string) {
 		}
 		if i >= 2 && tokens[i-1] == ":" {
 			key, _ := literal(tokens[i-2])
-			u.Arguments = append(u.Arguments, Argument{strings.ToLower(key), value})
+			u.Arguments = append(u.Arguments, newArgument(strings.ToLower(key), value, false))
 		} else if tokens[i-1] == "(" && depth == 1 {
-			u.Arguments = append(u.Arguments, Argument{"input", value})
+			u.Arguments = append(u.Arguments, newArgument("input", value, false))
 		}
 	}
 }

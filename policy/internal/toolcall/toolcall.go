@@ -5,8 +5,12 @@ package toolcall
 import (
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
+	"unicode"
+
+	"github.com/sluice-run/sluice/policy/internal/glob"
 )
 
 const (
@@ -28,7 +32,24 @@ type Use struct {
 
 // Argument is a string, number or truth value. Its Path is its keys in lower case,
 // with dots between. A list's items share one.
-type Argument struct{ Path, Value string }
+type Argument struct {
+	Path, Value string
+	// Doubtful says that a tool may not find it at Path: one of its keys is empty, has
+	// a dot of its own, or is not ASCII.
+	Doubtful bool
+	// Folded is Value as glob.Fold spells it. Cleaned is Value as a path without its
+	// dots, or empty if it has none.
+	Folded, Cleaned string
+}
+
+// newArgument works out the readings once, however many rules will look at them.
+func newArgument(at, value string, doubtful bool) Argument {
+	a := Argument{Path: at, Value: value, Doubtful: doubtful, Folded: glob.Fold(value)}
+	if strings.Contains(value, "./") || strings.HasSuffix(value, "/..") {
+		a.Cleaned = path.Clean(value)
+	}
+	return a
+}
 
 // shells are the agents' tools that run commands, and scriptKeys the arguments that hold those.
 var (
@@ -47,9 +68,9 @@ func Read(name, arguments string) []Use {
 	case text[0] == '{' && json.Valid([]byte(text)):
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()
-		use.Unread = !use.readValue(decoder, "", 0)
+		use.Unread = !use.readValue(decoder, "", false, 0)
 	default:
-		use.Arguments = []Argument{{"input", arguments}}
+		use.Arguments = []Argument{newArgument("input", arguments, false)}
 		if use.Name == "exec" {
 			return append([]Use{use}, readProgram(arguments)...)
 		}
@@ -61,25 +82,27 @@ func Read(name, arguments string) []Use {
 }
 
 // readValue keeps both values of a key that comes twice, since readers differ on which counts.
-func (u *Use) readValue(decoder *json.Decoder, path string, depth int) bool {
+func (u *Use) readValue(decoder *json.Decoder, at string, doubtful bool, depth int) bool {
 	token, err := decoder.Token()
-	if err != nil || depth > maxDepth || len(u.Arguments) == maxArguments || len(path) > maxPath {
+	if err != nil || depth > maxDepth || len(u.Arguments) == maxArguments || len(at) > maxPath {
 		return false
 	}
 	opening, nests := token.(json.Delim)
 	if !nests {
 		if token != nil {
-			u.Arguments = append(u.Arguments, Argument{path, fmt.Sprint(token)})
+			u.Arguments = append(u.Arguments, newArgument(at, fmt.Sprint(token), doubtful))
 		}
 		return true
 	}
 	for decoder.More() {
-		inner := path
+		inner, doubt := at, doubtful
 		if opening == '{' {
-			key, _ := decoder.Token() // the text is valid
-			inner = strings.TrimPrefix(path+"."+strings.ToLower(strings.ToUpper(fmt.Sprint(key))), ".")
+			token, _ := decoder.Token() // the text is valid
+			key := fmt.Sprint(token)
+			inner = strings.TrimPrefix(at+"."+strings.ToLower(strings.ToUpper(key)), ".")
+			doubt = doubt || key == "" || strings.ContainsFunc(key, func(r rune) bool { return r == '.' || r > unicode.MaxASCII })
 		}
-		if !u.readValue(decoder, inner, depth+1) {
+		if !u.readValue(decoder, inner, doubt, depth+1) {
 			return false
 		}
 	}
@@ -98,7 +121,8 @@ func (u *Use) readCommands() {
 			argv = append(argv, argument.Value)
 		} else if slices.Contains(scriptKeys, argument.Path) {
 			s.read(argument.Value, 0)
-			u.Arguments = append(u.Arguments, Argument{"command", argument.Value}) // so that one rule fits every agent
+			argument.Path = "command" // so that one rule fits every agent
+			u.Arguments = append(u.Arguments, argument)
 		}
 	}
 	// OpenAI's own shell tool takes a program and its arguments as a list.
