@@ -59,6 +59,9 @@ type Desk interface {
 	// Spend records, durably, that an exchange is about to be sent on an approval.
 	// It succeeds once for each, and with ErrUsed if only one could go.
 	Spend(exchange uint64, id string) error
+	// Claim is Spend for an exchange that is sent nowhere, and so may be brought
+	// again: for that one it goes on succeeding.
+	Claim(exchange uint64, id string) error
 }
 
 // ErrUsed says that an identical request has used up the approval.

@@ -343,6 +343,8 @@ func (d *desk) Await(ctx context.Context, id string) (string, error) {
 
 func (*desk) Granted(task.Ask) string { return "" }
 
+func (d *desk) Claim(exchange uint64, id string) error { return d.Spend(exchange, id) }
+
 func (d *desk) Spend(_ uint64, id string) error {
 	select {
 	case d.find(func(h *heldAsk) bool { return h.ID == id }).spent <- struct{}{}:

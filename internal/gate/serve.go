@@ -33,17 +33,24 @@ func (x *exchange) judgeServed(j judged) judged {
 }
 
 // answerItself commits the exchange only once it has the answer, so that a pause
-// drops it and the guest brings it again.
+// drops it and the guest brings it again. Its approval is used up before any work is done (P5).
 func (x *exchange) answerItself(ctx context.Context, j judged, approval string) error {
-	if approval == "" && !Safe(j.method) {
-		if err := x.recordVerdict(j); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case ctx.Err() != nil:
+		err = errReset
+	case approval != "":
+		err = x.gate.options.Desk.Claim(x.request.Exchange, approval)
+	case !Safe(j.method):
+		err = x.recordVerdict(j)
+	}
+	if err != nil {
+		return err
 	}
 	header := http.Header{}
 	status, text, err := j.reading.Serve(ctx, x.request.Exchange, header)
 	if err == nil {
-		err = x.commitOn(approval)
+		err = x.commitOn("")
 	}
 	if err == nil && approval != "" {
 		err = x.record(journal.Record{Kind: journal.KindReply, Action: j.action.String(), Approval: approval, Status: status})

@@ -93,6 +93,8 @@ type Record struct {
 	Read []string `json:"read,omitempty"`
 	// Sent is how many bytes of a request had left when its reply came.
 	Sent int64 `json:"sent,omitempty"`
+	// Elsewhere is what watch.sent had counted of the rest of the family, at a decision on that.
+	Elsewhere int64 `json:"elsewhere,omitempty"`
 	// Received is how many bytes a stream brought.
 	Received int64 `json:"received,omitempty"`
 	// Status is a reply's HTTP status.

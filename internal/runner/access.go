@@ -28,16 +28,13 @@ func (c *setting) accessTool() hostTool {
 		schema: `{"type": "object", "required": ["rule", "reason"], "properties": {
 			"rule": {"type": "string", "description": "One rule, such as 'http: GET https://example.com/v1/**', 'github: read acme/lib', 'packages: npm' or 'aws: s3:GetObject arn:aws:s3:::reports/*'. In a path, * is one segment and ** any number. Requests to GitHub, by git too, take a github rule."},
 			"reason": {"type": "string", "description": "Why the task needs it, in up to 2,000 bytes."}}}`,
-		run: c.requestAccess,
+		run: c.requestAccess, onlyAsks: true,
 	}
 }
 
 func (c *setting) requestAccess(ctx context.Context, call toolCall) (string, error) {
 	var wanted struct{ Rule, Reason string }
 	if err := call.decode(&wanted); err != nil {
-		return "", err
-	}
-	if err := refuseIfDenied(accessToolName, call); err != nil {
 		return "", err
 	}
 	rule, err := rules.ParseRequested(wanted.Rule)

@@ -8,8 +8,6 @@ import (
 	"github.com/sluice-run/sluice/internal/changecheck"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/taskfile"
-	"github.com/sluice-run/sluice/internal/wire"
-	"github.com/sluice-run/sluice/policy"
 )
 
 // mayAsk reports whether the task's steps may turn to a person of their own accord.
@@ -43,15 +41,6 @@ func (s *session) storeWords(what, text string, most int) (task.Blob, error) {
 		return task.Blob{}, toolFailure(fmt.Sprintf("the %s has %d bytes, and the limit is %d; make it shorter", what, len(text), most))
 	}
 	return s.store.Put(strings.NewReader(changecheck.Mask(text)))
-}
-
-// refuseIfDenied lets a `tool:` rule turn one of these tools off for the command too.
-// An ask rule adds nothing to a tool that only asks.
-func refuseIfDenied(tool string, call toolCall) error {
-	if verdict := call.policy.Judge(policy.MCPTool(wire.ToolsServer, tool, string(call.arguments))); verdict.Effect == policy.Deny {
-		return toolFailure(verdict.Reason)
-	}
-	return nil
 }
 
 // earlier returns the latest ask that matches, if it waits or was closed. A call that

@@ -227,7 +227,9 @@ func (b *book) closeAsk(record journal.Record, decision task.Decision) (written 
 	if e.closed {
 		return false, nil
 	}
-	record.Step, record.Action = e.Step, e.Action
+	if record.Step, record.Action = e.Step, e.Action; e.Watch == task.SymptomSent {
+		record.Elsewhere = b.pool().Sent
+	}
 	err = b.recordLocked(record)
 	return err == nil, err
 }

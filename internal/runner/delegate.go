@@ -107,6 +107,9 @@ func (c *setting) makeSubTask(ctx context.Context, call toolCall, request taskfi
 	if len(c.start.Lineage) >= taskfile.MaxDepth {
 		return "", toolFailure(fmt.Sprintf("sub-tasks may be %d deep, and this one is; do the work here", taskfile.MaxDepth))
 	}
+	if err := request.CheckSize(); err != nil {
+		return "", toolFailure(err.Error())
+	}
 	file, err := c.file.Delegate(call.step, task.SubTaskStep(id), request)
 	if err != nil {
 		return "", toolFailure(err.Error())
@@ -121,6 +124,10 @@ func (c *setting) makeSubTask(ctx context.Context, call toolCall, request taskfi
 	defer c.delegator.turn.Unlock()
 	if err := cmp.Or(context.Cause(ctx), c.joinFamily()); err != nil {
 		return "", err
+	}
+	// The guest numbers its exchanges, and may bring one many times at once.
+	if earlier := c.book.subTaskOf(call.exchange); earlier != "" {
+		return earlier, nil
 	}
 	if !c.book.mayDelegate(c.file.Limits.SubTasks) {
 		return "", c.tooManySubTasks()

@@ -117,6 +117,19 @@ func (d desk) Await(ctx context.Context, id string) (string, error) {
 func (d desk) Spend(exchange uint64, id string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	return d.spendLocked(exchange, id)
+}
+
+func (d desk) Claim(exchange uint64, id string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if h := d.holding[exchange]; h != nil && h.sent && h.ask.ID == id {
+		return nil
+	}
+	return d.spendLocked(exchange, id)
+}
+
+func (d desk) spendLocked(exchange uint64, id string) error {
 	e := d.find(id)
 	switch {
 	case e == nil || !e.approved():

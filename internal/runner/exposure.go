@@ -94,9 +94,10 @@ func (c *setting) guardAnswer(checked *task.Checked) error {
 		return nil
 	}
 	leaks := c.distrusting(repoTarget(c.config.GitHub, issue.Repo), "a comment on a public repository")
-	checked.Sensitive = len(leaks) > 0
+	// The task's own leases show whether it has read other repositories, but not whether its sub-tasks have.
+	checked.Sensitive = len(leaks) > 0 || c.book.relatives().otherRepos
 	reported := c.course().succeeded() && (checked.Change.Commit == "" || checked.Withheld)
-	if !checked.Sensitive || !reported || !c.mayBePublic(issue.Repo) {
+	if len(leaks) == 0 || !reported || !c.mayBePublic(issue.Repo) {
 		return nil
 	}
 	ask := task.Ask{Kind: task.AskReport, Action: fmt.Sprintf("post the task's answer on %s", issue), Body: checked.Answer}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/watch"
 )
 
 // family is a task and all the sub-tasks below it, which share its limits (P10). Each
@@ -39,6 +40,10 @@ type tally struct {
 	asks []*askEntry
 	// counts has what the limits on asks and on sub-tasks count.
 	counts [2]int
+	// otherRepos is as in readings.
+	otherRepos bool
+	// watched is its part in what watch.sent counts.
+	watched watch.Share
 }
 
 // The indexes of tally.counts.
@@ -122,6 +127,7 @@ func readBook(home *store.Home, id string) (*book, error) {
 // tally needs the book's mutex.
 func (b *book) tally() tally {
 	t := tally{spend: b.models.total().Spend(), stopped: cmp.Or(b.models.stopped, b.watched.stopped), used: b.known.used, since: b.known.since, sent: &b.sent}
+	t.otherRepos, t.watched = b.read.otherRepos, b.watched.Share()
 	t.counts[countSubTasks] = len(b.subTasks.all)
 	for _, e := range b.asks {
 		if t.asks = append(t.asks, new(*e)); e.Kind.FromStep() {
@@ -191,6 +197,8 @@ type relatives struct {
 	time    time.Duration
 	sent    int64
 	asks    []*askEntry
+	// otherRepos is as in readings.
+	otherRepos bool
 }
 
 // relatives may be called with or without the book's mutex.
@@ -209,8 +217,29 @@ func (b *book) relatives() (sum relatives) {
 		sum.time += member.atRest(time.Now()).used
 		sum.sent += member.sent.Load()
 		sum.asks = append(sum.asks, member.asks...)
+		sum.otherRepos = sum.otherRepos || member.otherRepos
 	}
 	return sum
+}
+
+// pool tells the family of the task's part in what watch.sent counts, and returns
+// the others'. It needs the book's mutex.
+func (b *book) pool() (others watch.Share) {
+	f := b.family.Load()
+	if f == nil {
+		return others
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for id, member := range f.members {
+		if id == b.store.ID() {
+			member.watched = b.watched.Share()
+			f.members[id] = member
+		} else {
+			others = others.Plus(member.watched)
+		}
+	}
+	return others
 }
 
 // familyAsks returns the asks of the whole family. It needs the book's mutex.

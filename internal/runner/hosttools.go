@@ -10,10 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-run/sluice/internal/arguments"
 	"github.com/sluice-run/sluice/internal/gate"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/policy"
 )
+
+// maxAsking bounds the arguments of a tool that only asks. A longest question fits, however it is escaped.
+const maxAsking = 64 << 10
 
 // hostTool is something that a step can have the host do, through the MCP server
 // or the command in its sandbox.
@@ -24,7 +28,10 @@ type hostTool struct {
 	// required as plain words, in their order there.
 	schema string
 	// actions, unless nil, names a call for the policy, which may ask or deny.
-	actions func(arguments []byte) []policy.Action
+	actions func(body []byte) []policy.Action
+	// onlyAsks says that the tool does nothing but ask a person. A rule can deny a call of
+	// it, and one that asks adds nothing.
+	onlyAsks bool
 	// run has the contract of gate.Serve. The caller reads a toolFailure as the result.
 	run func(context.Context, toolCall) (string, error)
 }
@@ -98,19 +105,27 @@ func (t toolbox) list(context.Context, uint64, http.Header) (int, string, error)
 	return http.StatusOK, string(text), err
 }
 
-func (t toolbox) read(tool hostTool, arguments []byte) gate.Reading {
-	if !json.Valid(arguments) || !bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) {
-		return gate.Reading{Refusal: "a tool's arguments must be one JSON object"}
+func (t toolbox) read(tool hostTool, body []byte) gate.Reading {
+	if tool.onlyAsks && len(body) > maxAsking {
+		return gate.Reading{Refusal: fmt.Sprintf("the arguments have %d bytes, and the limit is %d KiB; make them shorter", len(body), maxAsking>>10)}
+	}
+	if err := arguments.Check(body, json.RawMessage(tool.schema)); err != nil {
+		return gate.Reading{Refusal: err.Error()}
+	}
+	if tool.onlyAsks {
+		if verdict := t.policy.Judge(policy.MCPTool(wire.ToolsServer, tool.name, string(body))); verdict.Effect == policy.Deny {
+			return gate.Reading{Refusal: verdict.Reason}
+		}
 	}
 	reading := gate.Reading{Serve: func(ctx context.Context, exchange uint64, header http.Header) (int, string, error) {
-		text, err := tool.run(ctx, toolCall{exchange: exchange, step: t.step, policy: t.policy, arguments: arguments, header: header})
+		text, err := tool.run(ctx, toolCall{exchange: exchange, step: t.step, policy: t.policy, arguments: body, header: header})
 		if failure, ok := errors.AsType[toolFailure](err); ok {
 			return http.StatusUnprocessableEntity, string(failure), nil
 		}
 		return http.StatusOK, text, err
 	}}
 	if tool.actions != nil {
-		reading.Actions = tool.actions(arguments)
+		reading.Actions = tool.actions(body)
 	}
 	return reading
 }

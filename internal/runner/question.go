@@ -20,16 +20,13 @@ func (c *setting) questionTool() hostTool {
 			"An answer allows nothing that the scope does not.",
 		schema: `{"type": "object", "required": ["question"], "properties": {
 			"question": {"type": "string", "description": "Plain text, in up to 8,000 bytes. The same question gets the same answer."}}}`,
-		run: c.askHuman,
+		run: c.askHuman, onlyAsks: true,
 	}
 }
 
 func (c *setting) askHuman(ctx context.Context, call toolCall) (string, error) {
 	var asked struct{ Question string }
 	if err := call.decode(&asked); err != nil {
-		return "", err
-	}
-	if err := refuseIfDenied(questionToolName, call); err != nil {
 		return "", err
 	}
 	ask, err := c.questionAsk(call.step, asked.Question)
@@ -70,12 +67,7 @@ func (c *setting) questionAsk(step int, question string) (ask task.Ask, err erro
 func (c *setting) knowsNothingPrivate() bool {
 	c.book.mu.Lock()
 	defer c.book.mu.Unlock()
-	for from := range c.book.read.replies {
-		if from.credential == task.GitHubAccess {
-			return false
-		}
-	}
-	// What a sub-task has read is not in this book.
-	return c.start.Issue.Repo != "" && len(c.book.subTasks.all) == 0 &&
+	// A parent or a sub-task may have told it anything, and what they know is not in this book.
+	return c.start.Issue.Repo != "" && !c.start.Delegated() && len(c.book.subTasks.all) == 0 && !c.book.read.otherRepos &&
 		len(c.book.known.marks) == 0 && len(c.file.Credentials) == 0 && !c.file.ApprovePublish
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/policy"
 )
 
@@ -29,6 +30,8 @@ type readings struct {
 	credentials map[uint64]string
 	// others has the lines of its parent and its sub-tasks.
 	others []string
+	// otherRepos says that it has had a reply on a token for another repository than its own.
+	otherRepos bool
 }
 
 func (r *readings) apply(record journal.Record) {
@@ -50,6 +53,7 @@ func (r *readings) apply(record journal.Record) {
 		from.origin = "other hosts"
 	}
 	r.replies[from]++
+	r.otherRepos = r.otherRepos || from.credential == task.GitHubAccess
 }
 
 // originOf cuts "GET https://example.com/a" down to its scheme and host.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice-run/sluice/internal/config"
+	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/runner"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
@@ -209,5 +210,25 @@ func TestANoStands(t *testing.T) {
 			}
 			refused(t, errOf(f.Place(t.Context(), ask.Task)), "nobody has approved")
 		})
+	}
+}
+
+func TestASuccessThatTheJournalLacksEndsAsAFailure(t *testing.T) {
+	for _, status := range []task.Status{task.Succeeded, task.Running} {
+		f := newFixture(t, twoSteps)
+		f.plan()
+		must(t, errOf(f.End(t.Context(), f.start.ID, task.Ending{Status: status, Error: "all is well"})))
+		record, err := f.home.Task(f.start.ID)
+		must(t, err)
+		var ending task.Ending
+		must(t, errOf(journal.Read(record.JournalDir(), func(r journal.Record, _ task.Head) error {
+			if r.Ending != nil {
+				ending = *r.Ending
+			}
+			return nil
+		})))
+		if ending.Status != task.Failed || strings.Contains(ending.Error, "all is well") {
+			t.Errorf("%s is on record as %+v", status, ending)
+		}
 	}
 }

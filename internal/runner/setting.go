@@ -106,7 +106,7 @@ func (c *setting) rules(step int) *gate.Rules {
 	if c.scout.own != "" {
 		rules.Protocols = nil
 	}
-	rules.Protocols = append(rules.Protocols, c.mcpProtocol(step, rules.Network))
+	rules.Protocols = append(rules.Protocols, droppedServers(c.file.Dropped), c.mcpProtocol(step, rules.Network))
 	rules.Protocols = append(rules.Protocols, toolbox{c.hostTools(step), step, rules.Policy})
 	rules.Protocols = append(rules.Protocols, c.models(step, rules.Policy))
 	rules.Protocols = append(rules.Protocols, c.awsProtocols()...)

@@ -131,6 +131,9 @@ func (r *Runner) End(ctx context.Context, id string, ending task.Ending) (task.L
 			return leases, err
 		}
 		if s.book.open() == nil && s.book.progress().ending == nil {
+			if ending, err = s.borneOut(ending); err != nil {
+				return leases, err
+			}
 			s.endSubTasks(ctx)
 			s.release(ctx)
 			if err := s.book.record(journal.Record{Kind: journal.KindEnd, Ending: &ending}); err != nil {

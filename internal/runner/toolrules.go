@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/rules"
 	"github.com/sluice-run/sluice/internal/task"
+	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/policy"
 )
 
@@ -80,19 +81,37 @@ func (c *setting) reviewTools(step string, p policy.Policy) gate.Review {
 }
 
 // judgedAtTheGate names the tools whose calls pass the gate, so that nobody is asked twice.
-func (c *setting) judgedAtTheGate() []string {
-	tools := append(c.file.RemoteServers(), "sluice/"+delegateToolName)
-	for _, tool := range c.file.Tools {
-		tools = append(tools, "sluice/"+tool.Name)
+func (c *setting) judgedAtTheGate(step string) (tools []string) {
+	index := c.file.Index(step)
+	for _, tool := range c.hostTools(index) {
+		if tool.actions != nil {
+			tools = append(tools, wire.ToolsServer+"/"+tool.name)
+		}
+	}
+	for _, server := range c.file.MCP {
+		if !server.Remote() {
+			continue
+		}
+		listing, _ := mcpServer{setting: c, MCPServer: server}.trustedListing() // without one, its calls are judged here too
+		for _, tool := range listing.Tools {
+			tools = append(tools, server.Name+"/"+tool.Name)
+		}
+	}
+	// Only opencode calls a tool SERVER_NAME. To another agent, that may be one of its own.
+	if agent := c.file.Steps[index].Agent; agent != nil && agent.Name == "opencode" {
+		spelling := strings.NewReplacer("/", "_", ".", "_")
+		for _, tool := range tools {
+			tools = append(tools, spelling.Replace(tool))
+		}
 	}
 	return tools
 }
 
 // judgeTools returns a ruling for each call that is not simply allowed.
 func (c *setting) judgeTools(step string, p policy.Policy, held *models.Held, keep func() error) (rulings []ruling, err error) {
-	alike := map[string]int{}
+	alike, atTheGate := map[string]int{}, c.judgedAtTheGate(step)
 	for i, call := range held.Calls {
-		action := call.Action().Without(c.judgedAtTheGate()...)
+		action := call.Action().Without(atTheGate...)
 		v := p.Judge(action)
 		if v.Effect == policy.Allow {
 			continue

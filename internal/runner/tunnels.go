@@ -41,7 +41,7 @@ func (c *setting) keptFromTunnels(server policy.URL) string {
 			return "a tunnel to the repository's host could carry a push, and changes leave only by publishing"
 		}
 	}
-	if refusal := mcp.Kept(c.file.MCP, server.Host()); refusal != "" {
+	if refusal := cmp.Or(mcp.Kept(c.file.MCP, server.Host()), droppedServers(c.file.Dropped).refusal(server.Host())); refusal != "" {
 		return refusal
 	}
 	var bases []string

@@ -27,14 +27,15 @@ func (b *book) applyToWatch(r journal.Record) {
 	if b.journal == nil && r.Sent > 0 && !models.IsCall(r.Action) { // while it is open, the gate counts
 		w.Sent(r.Action, r.Sent)
 	}
+	w.Settle(r)
 	if r.Kind == journal.KindSending || r.Kind == journal.KindDecision {
 		switch e := b.find(r.Approval); {
 		case e == nil:
 		case r.Kind == journal.KindSending:
-			w.Excuse(e.Body.Size)
+			w.Excuse(r.Exchange, e.Action, e.Body.Size)
 		case e.Watch == "":
 		case e.approved():
-			w.Approve(e.Watch)
+			w.Approve(e.Watch, r.Elsewhere)
 		default:
 			w.stopped = fmt.Sprintf("the task was paused for %s, and was not let go on (approval %s: %s)", watch.Name(e.Watch), e.ID, e.refusal)
 		}
@@ -42,12 +43,19 @@ func (b *book) applyToWatch(r journal.Record) {
 	b.pauseIfUnusual()
 }
 
+// watchLimits needs the book's mutex, and a step to have run.
+func (b *book) watchLimits() watch.Limits {
+	limits := *b.watched.limits
+	limits.Others = b.pool()
+	return limits
+}
+
 // unasked returns the symptoms that have reached their limits, and that nobody is being asked about.
 func (b *book) unasked() []task.Symptom {
 	if b.watched.limits == nil || b.watched.stopped != "" {
 		return nil
 	}
-	return slices.DeleteFunc(b.watched.Reached(*b.watched.limits), func(symptom task.Symptom) bool {
+	return slices.DeleteFunc(b.watched.Reached(b.watchLimits()), func(symptom task.Symptom) bool {
 		return b.findLast(func(e *askEntry) bool { return e.Watch == symptom && e.open() }) != nil
 	})
 }
@@ -82,7 +90,7 @@ func (c *setting) askIfUnusual(step int) (bool, error) {
 			b.watched.stopped = fmt.Sprintf("%s needs approval, and %v", watch.Name(symptom), c.over(limitAsks))
 			return len(b.openAsksLocked()) > 0, nil
 		}
-		ask := b.watched.Ask(*b.watched.limits, symptom, 0)
+		ask := b.watched.Ask(b.watchLimits(), symptom, 0)
 		ask.Step = c.file.Steps[step].Name
 		ask.Digest = digestOf(append([]string{"watch", c.store.ID(), fmt.Sprint(len(b.asks)), ask.Reason}, ask.Notes...)...)
 		if _, err := c.askLocked(0, ask); err != nil {
@@ -110,10 +118,10 @@ func (l lookout) Admit(action string, length int64) *gate.Question {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w := &l.watched
-	if w.limits == nil || w.stopped != "" || models.IsCall(action) || !w.WouldReach(*w.limits, length) {
+	if w.limits == nil || w.stopped != "" || models.IsCall(action) || !w.WouldReach(l.watchLimits(), length) {
 		return nil
 	}
-	ask := w.Ask(*w.limits, task.SymptomSent, length)
+	ask := w.Ask(l.watchLimits(), task.SymptomSent, length)
 	return &gate.Question{Reason: ask.Reason, Layers: ask.Layers, Watch: ask.Watch}
 }
 
@@ -124,6 +132,7 @@ func (l lookout) Sent(action string, bytes int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.watched.Sent(action, bytes)
+	l.pool()
 	l.pauseIfUnusual()
 	return nil
 }

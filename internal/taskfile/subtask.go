@@ -19,6 +19,9 @@ const (
 	maxSubTasks     = 100
 	maxSubTaskRules = 100
 	maxSubTaskRule  = 4 * kib
+	// The host judges by rules that the guest wrote, and a tool rule may meet a megabyte of arguments.
+	maxSubTaskRuleBytes     = 16 * kib
+	maxSubTaskToolRuleBytes = 2 * kib
 )
 
 // SubTask is what a step asks of a sub-task. It is the guest's word, and is stored as JSON.
@@ -70,9 +73,14 @@ func (f *File) Delegate(index int, name string, request SubTask) (*File, error) 
 	if sub.Credentials, err = request.kept(f.Credentials); err != nil {
 		return nil, err
 	}
-	sub.MCP = slices.DeleteFunc(slices.Clone(f.MCP), func(s MCPServer) bool {
-		return s.Credential != "" && !slices.Contains(sub.Credentials, s.Credential)
-	})
+	sub.MCP, sub.Dropped = nil, slices.Clone(f.Dropped)
+	for _, s := range f.MCP {
+		if s.Credential == "" || slices.Contains(sub.Credentials, s.Credential) {
+			sub.MCP = append(sub.MCP, s)
+		} else {
+			sub.Dropped = append(sub.Dropped, s)
+		}
+	}
 	if from.Scope != nil {
 		sub.Above = append(slices.Clone(f.Above), Layer{from.Name, *from.Scope})
 	}
@@ -135,6 +143,20 @@ func (s Step) ImpliedProvider() string {
 		return ""
 	}
 	return s.Provider
+}
+
+// CheckSize refuses a new request whose rules would take too long to judge by.
+func (r SubTask) CheckSize() error {
+	all, tools := 0, 0
+	for _, text := range slices.Concat(r.Allow, r.Ask, r.Deny) {
+		if all += len(text); strings.HasPrefix(strings.TrimSpace(text), "tool") {
+			tools += len(text)
+		}
+	}
+	if all > maxSubTaskRuleBytes || tools > maxSubTaskToolRuleBytes {
+		return fmt.Errorf("the rules may take %d KiB in all, and those for tools %d KiB; join some with wildcards", maxSubTaskRuleBytes/kib, maxSubTaskToolRuleBytes/kib)
+	}
+	return nil
 }
 
 // scope is nil if the request narrows nothing.

@@ -111,3 +111,18 @@ func TestASubTasksStep(t *testing.T) {
 		}
 	}
 }
+
+func TestP10ASubTasksRulesAreBoundedInAll(t *testing.T) {
+	long := strings.Repeat("a", 1000)
+	for _, c := range []struct {
+		rule string
+		most int
+	}{{"tool: * *" + long + "b", 2}, {"http: GET https://a.test/" + long, 15}} {
+		for _, n := range []int{c.most, c.most + 1} {
+			request := taskfile.SubTask{Ask: []string{c.rule}, Deny: slices.Repeat([]string{c.rule}, n-1)}
+			if err := request.CheckSize(); (err != nil) != (n > c.most) {
+				t.Errorf("%d of %.20q: %v", n, c.rule, err)
+			}
+		}
+	}
+}

@@ -33,6 +33,8 @@ type File struct {
 	Publish   Publish
 	// Above has the scopes of the steps that a sub-task was delegated from.
 	Above []Layer
+	// Dropped has the remote MCP servers that a sub-task goes without, as it lacks their credentials.
+	Dropped []MCPServer
 }
 
 // Step is one script of a task.

@@ -40,6 +40,9 @@ func renderCard(card approval.Card, public bool) (text string, parts []string, e
 	if !known {
 		subject = "go on"
 	}
+	if public { // after a slash come the names that the sandbox gave its sub-tasks
+		card.Name, _, _ = strings.Cut(card.Name, "/")
+	}
 	standing := card.Status()
 	if public && card.Decision != nil {
 		// A reason may have been given in private.

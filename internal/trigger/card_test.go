@@ -103,3 +103,13 @@ func TestStrangersGetOnlySoManyAnswers(t *testing.T) {
 		t.Errorf("%d answers, and %d to one person", answered, len(a["a"]))
 	}
 }
+
+func TestAPublicCardLeavesOutWhatASubTaskWasNamed(t *testing.T) {
+	card := cardWith("text", "")
+	card.Name = "fix/salary-4242"
+	for _, public := range []bool{false, true} {
+		if text, _, err := renderCard(card, public); err != nil || strings.Contains(text, "4242") == public {
+			t.Errorf("public is %t, and the card says %q: %v", public, text, err)
+		}
+	}
+}

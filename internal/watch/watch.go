@@ -33,7 +33,30 @@ var (
 )
 
 // Limits are a task's own settings, and the operator's bounds on those.
-type Limits struct{ Task, Operator task.Watch }
+type Limits struct {
+	Task, Operator task.Watch
+	// Others is the rest of the task's family, with which it shares the limit on sending.
+	Others Share
+}
+
+// Share is the part of one or more tasks in their family's count of what is sent.
+type Share struct {
+	// Sent never starts afresh. Cleared is how much the whole family had sent at the
+	// latest of the Approvals.
+	Sent, Cleared int64
+	Approvals     int
+}
+
+// Plus returns the part of both.
+func (s Share) Plus(other Share) Share {
+	return Share{Sent: s.Sent + other.Sent, Cleared: max(s.Cleared, other.Cleared), Approvals: s.Approvals + other.Approvals}
+}
+
+// excuse is what is left to send of a body that a person has seen, and let go.
+type excuse struct {
+	action string
+	bytes  int64
+}
 
 // State is what has been seen since a person last let the task go on. The zero value is ready.
 type State struct {
@@ -41,8 +64,10 @@ type State struct {
 	// called is when the model last called a tool, and requested when a request last went.
 	called, requested time.Time
 	refusals          burst
-	sent              int64
-	// places has how much of sent went to each server.
+	// sent and cleared are as in Share.
+	sent, cleared int64
+	excuses       map[uint64]excuse
+	// places has how much went to each server.
 	places    map[string]int64
 	approvals map[task.Symptom]int
 }
@@ -58,7 +83,7 @@ func (s *State) Apply(r journal.Record) {
 		if r.Time.Sub(s.called) >= toolWait {
 			s.calls.wait()
 		}
-	case r.Kind != journal.KindRequest && r.Kind != journal.KindToolVerdict, r.Step == "":
+	case r.Kind != journal.KindRequest && r.Kind != journal.KindToolVerdict && r.Kind != journal.KindDelegate, r.Step == "":
 	case denied:
 		s.refusals.add(r.Time, clip(r.Action))
 	case r.Kind == journal.KindRequest && r.Verdict == policy.Allow.String():
@@ -75,6 +100,12 @@ func (s *State) Apply(r journal.Record) {
 
 // Sent counts the bytes of a request, which is named as in the journal.
 func (s *State) Sent(action string, bytes int64) {
+	for exchange, e := range s.excuses {
+		if e.action == action {
+			taken := min(e.bytes, bytes)
+			bytes, s.excuses[exchange] = bytes-taken, excuse{action, e.bytes - taken}
+		}
+	}
 	s.sent += bytes
 	_, place, _ := strings.Cut(action, " ")
 	if _, rest, ok := strings.Cut(place, "://"); ok {
@@ -89,11 +120,33 @@ func (s *State) Sent(action string, bytes int64) {
 	s.places[strings.Clone(place)] += bytes
 }
 
-// Excuse leaves out of the count a body that a person has seen, and let go.
-func (s *State) Excuse(bytes int64) { s.sent -= bytes }
+// Excuse leaves out of the count a body that a person has seen, and let go. It takes
+// nothing off what other requests send, even if the body is never counted.
+func (s *State) Excuse(exchange uint64, action string, bytes int64) {
+	if s.excuses == nil {
+		s.excuses = map[uint64]excuse{}
+	}
+	s.excuses[exchange] = excuse{action, bytes}
+}
 
-// Approve starts a symptom's count afresh, with twice the limit.
-func (s *State) Approve(symptom task.Symptom) {
+// Settle ends the excuses that a record leaves no use for. It follows the count of the record's bytes.
+func (s *State) Settle(r journal.Record) {
+	switch {
+	case r.Kind == journal.KindReply, r.Kind == journal.KindRequest && r.Verdict == policy.Deny.String():
+		delete(s.excuses, r.Exchange)
+	case r.Kind == journal.KindExit, r.Kind == journal.KindResume:
+		clear(s.excuses)
+	}
+}
+
+// Share returns the task's own part.
+func (s *State) Share() Share {
+	return Share{Sent: s.sent, Cleared: s.cleared, Approvals: s.approvals[task.SymptomSent]}
+}
+
+// Approve starts a symptom's count afresh, with twice the limit. The rest of the
+// family had by then sent so many bytes.
+func (s *State) Approve(symptom task.Symptom, elsewhere int64) {
 	switch symptom {
 	case task.SymptomCalls:
 		s.calls = loop{}
@@ -102,7 +155,7 @@ func (s *State) Approve(symptom task.Symptom) {
 	case task.SymptomRefusals:
 		s.refusals = burst{}
 	case task.SymptomSent:
-		s.sent, s.places = 0, nil
+		s.cleared, s.places = s.sent+elsewhere, nil
 	}
 	if s.approvals == nil {
 		s.approvals = map[task.Symptom]int{}
@@ -112,6 +165,9 @@ func (s *State) Approve(symptom task.Symptom) {
 
 // limit returns how much of a symptom pauses the task after so many approvals, and whose limit that is.
 func (l Limits) limit(symptom task.Symptom, approvals int) (limit int64, layer string) {
+	if symptom == task.SymptomSent {
+		approvals += l.Others.Approvals
+	}
 	limit = cmp.Or(l.Task[symptom], defaults[symptom]) << min(approvals, maxDoublings)
 	if bound := l.Operator[symptom]; bound > 0 && bound <= limit {
 		return bound, "operator"
@@ -119,7 +175,7 @@ func (l Limits) limit(symptom task.Symptom, approvals int) (limit int64, layer s
 	return limit, "task"
 }
 
-func (s *State) count(symptom task.Symptom) int64 {
+func (s *State) count(l Limits, symptom task.Symptom) int64 {
 	switch symptom {
 	case task.SymptomCalls:
 		return s.calls.worst.score
@@ -128,14 +184,15 @@ func (s *State) count(symptom task.Symptom) int64 {
 	case task.SymptomRefusals:
 		return s.refusals.worst
 	default:
-		return s.sent
+		family := s.Share().Plus(l.Others)
+		return max(0, family.Sent-family.Cleared)
 	}
 }
 
 // Reached returns the symptoms that have reached their limits.
 func (s *State) Reached(l Limits) (reached []task.Symptom) {
 	for _, symptom := range symptoms {
-		if limit, _ := l.limit(symptom, s.approvals[symptom]); s.count(symptom) >= limit {
+		if limit, _ := l.limit(symptom, s.approvals[symptom]); s.count(l, symptom) >= limit {
 			reached = append(reached, symptom)
 		}
 	}
@@ -145,7 +202,7 @@ func (s *State) Reached(l Limits) (reached []task.Symptom) {
 // WouldReach reports whether so many bytes more would reach the limit on sending.
 func (s *State) WouldReach(l Limits, bytes int64) bool {
 	limit, _ := l.limit(task.SymptomSent, s.approvals[task.SymptomSent])
-	return s.sent+bytes >= limit
+	return s.count(l, task.SymptomSent)+bytes >= limit
 }
 
 // Name says in a few words what a symptom is.
@@ -175,7 +232,10 @@ func (s *State) Ask(l Limits, symptom task.Symptom, waiting int64) task.Ask {
 		}
 	case task.SymptomSent:
 		amount = size
-		if seen = fmt.Sprintf("The task has sent %s, besides its model calls.", size(max(s.sent, 0))); waiting > 0 {
+		if seen = fmt.Sprintf("The task has sent %s, besides its model calls.", size(s.count(l, symptom))); l.Others.Sent > 0 {
+			seen += " That counts the tasks above, below and beside it too."
+		}
+		if waiting > 0 {
 			seen += fmt.Sprintf(" This request would send %s more.", size(waiting))
 		}
 		places := slices.SortedFunc(maps.Keys(s.places), func(a, b string) int { return cmp.Or(cmp.Compare(s.places[b], s.places[a]), cmp.Compare(a, b)) })

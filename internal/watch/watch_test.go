@@ -85,7 +85,7 @@ func TestApprovalDoublesTheLimitUpToTheOperators(t *testing.T) {
 			t.Errorf("the card says %q and %q", ask.Reason, ask.Notes)
 		}
 		got = append(got, fmt.Sprint(calls, ask.Layers))
-		s.Approve(task.SymptomCalls)
+		s.Approve(task.SymptomCalls, 0)
 	}
 	if want := []string{"3 [task]", "6 [task]", "10 [operator]", "10 [operator]"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -102,7 +102,30 @@ func TestTheCardSaysWhereDataWent(t *testing.T) {
 	if len(notes) != 5 || notes[0] != "sent 70 MiB to db.example:5432" || notes[1] != "sent 937 KiB to other servers" || notes[2] != "sent 1 KiB to h0.example" {
 		t.Errorf("got %q", notes)
 	}
-	if s.Excuse(70 << 20); s.Reached(watch.Limits{}) != nil {
-		t.Error("a body that a person approved was counted")
+}
+
+func TestAnApprovedBodyExcusesOnlyItself(t *testing.T) {
+	const upload, other = "POST https://a.example/up", "POST https://a.example/other"
+	s := newStory()
+	s.Excuse(1, upload, 100<<20)
+	s.Sent(upload, 70<<20)
+	s.Sent(other, 1)
+	if got := s.Share().Sent; got != 1 {
+		t.Errorf("while it is sent, the count is %d", got)
+	}
+	// The rest of it never left.
+	s.Settle(journal.Record{Kind: journal.KindReply, Exchange: 1})
+	if s.Sent(upload, 2); s.Share().Sent != 3 {
+		t.Errorf("afterwards, the count is %d", s.Share().Sent)
+	}
+}
+
+func TestRefusedDelegationsAreRefusals(t *testing.T) {
+	s := newStory()
+	for range 100 {
+		s.after(time.Millisecond, journal.Record{Kind: journal.KindDelegate, Verdict: "deny", Action: "delegate to a sub-task"})
+	}
+	if got := s.Reached(watch.Limits{}); !slices.Equal(got, []task.Symptom{task.SymptomRefusals}) {
+		t.Errorf("reached %v", got)
 	}
 }
