@@ -3,7 +3,7 @@
 name: sluice
 
 x-sluice: &sluice
-  image: sluice # which the service "setup" builds
+  image: sluice # which the service "setup-1" builds
   pull_policy: never
   init: true
   restart: unless-stopped
@@ -17,7 +17,7 @@ x-sluice: &sluice
 x-server: &server
   <<: *sluice
   command: [serve, --no-tasks]
-  depends_on:
+  depends_on: &services
     namespace: {condition: service_completed_successfully}
     minio: {condition: service_healthy}
 
@@ -28,27 +28,37 @@ x-worker: &worker
   privileged: true
   # Longer than cluster.drain, with a minute to park what is left.
   stop_grace_period: 7m
-  depends_on:
-    namespace: {condition: service_completed_successfully}
-    minio: {condition: service_healthy}
-    setup: {condition: service_completed_successfully}
+
+# Builds the guest kernel and the default image, once. That takes mounts, which an image's
+# build cannot make. Workers that shared a cache would prune each other's images.
+x-setup: &setup
+  <<: *sluice
+  restart: "no"
+  command: [setup, --yes, --no-packages]
+  privileged: true
 
 services:
   server-1: {<<: *server, hostname: server-1, volumes: ["server-1:/var/lib/sluice"]}
   server-2: {<<: *server, hostname: server-2, volumes: ["server-2:/var/lib/sluice"]}
-  worker-1: {<<: *worker, hostname: worker-1, volumes: ["worker-1:/var/lib/sluice", "cache:/var/cache/sluice"]}
-  worker-2: {<<: *worker, hostname: worker-2, volumes: ["worker-2:/var/lib/sluice", "cache:/var/cache/sluice"]}
-  worker-3: {<<: *worker, hostname: worker-3, volumes: ["worker-3:/var/lib/sluice", "cache:/var/cache/sluice"]}
+  worker-1:
+    <<: *worker
+    hostname: worker-1
+    volumes: ["worker-1:/var/lib/sluice", "cache-1:/var/cache/sluice"]
+    depends_on: {<<: *services, setup-1: {condition: service_completed_successfully}}
+  worker-2:
+    <<: *worker
+    hostname: worker-2
+    volumes: ["worker-2:/var/lib/sluice", "cache-2:/var/cache/sluice"]
+    depends_on: {<<: *services, setup-2: {condition: service_completed_successfully}}
+  worker-3:
+    <<: *worker
+    hostname: worker-3
+    volumes: ["worker-3:/var/lib/sluice", "cache-3:/var/cache/sluice"]
+    depends_on: {<<: *services, setup-3: {condition: service_completed_successfully}}
 
-  # Builds the guest kernel and the default image, once. That takes mounts, which an
-  # image's build cannot make.
-  setup:
-    <<: *sluice
-    build: .
-    restart: "no"
-    command: [setup, --yes, --no-packages]
-    privileged: true
-    volumes: ["cache:/var/cache/sluice"]
+  setup-1: {<<: *setup, build: ., volumes: ["cache-1:/var/cache/sluice"]}
+  setup-2: {<<: *setup, volumes: ["cache-2:/var/cache/sluice"]}
+  setup-3: {<<: *setup, volumes: ["cache-3:/var/cache/sluice"]}
 
   minio:
     image: minio/minio:RELEASE.2025-01-20T14-49-07Z
@@ -122,4 +132,4 @@ configs:
     content: |
       frontend.enableServerVersionCheck: [{value: false}]
 
-volumes: {server-1: {}, server-2: {}, worker-1: {}, worker-2: {}, worker-3: {}, cache: {}, minio: {}, postgres: {}}
+volumes: {server-1: {}, server-2: {}, worker-1: {}, worker-2: {}, worker-3: {}, cache-1: {}, cache-2: {}, cache-3: {}, minio: {}, postgres: {}}

@@ -13,3 +13,5 @@ storage:
 cluster:
   timeout: 15s
   drain: 5m
+# Each worker sees the whole host, so give it no more than a third.
+sandbox: {capacity: {cpus: 4, memory: 4GiB, disk: 30GiB}}

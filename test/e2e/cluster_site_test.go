@@ -38,13 +38,14 @@ import (
 
 // composed is a service of docker-compose.yml.
 type composed struct {
-	Image       string            `json:"image"`
-	Hostname    string            `json:"hostname"`
-	Command     []string          `json:"command"`
-	Entrypoint  []string          `json:"entrypoint"`
-	Environment map[string]string `json:"environment"`
-	Grace       string            `json:"stop_grace_period"`
-	Ports       []struct{}        `json:"ports"`
+	Image       string                    `json:"image"`
+	Hostname    string                    `json:"hostname"`
+	Command     []string                  `json:"command"`
+	Entrypoint  []string                  `json:"entrypoint"`
+	Environment map[string]string         `json:"environment"`
+	Grace       string                    `json:"stop_grace_period"`
+	Volumes     []struct{ Source string } `json:"volumes"`
+	Ports       []struct{}                `json:"ports"`
 }
 
 // compose returns the services as Docker Compose reads them. It needs no engine.
@@ -77,12 +78,17 @@ func TestTheComposeFileFitsWhatIsBuiltAndTested(t *testing.T) {
 	equal(t, "where Sluice looks", []string{cfg.Temporal.Address, cfg.Temporal.Namespace},
 		[]string{services["namespace"].Environment["TEMPORAL_ADDRESS"], services["namespace"].Environment["TEMPORAL_NAMESPACE"]})
 	contains(t, strings.Join(services["minio"].Entrypoint, " "), "/data/"+cfg.Storage.Bucket+" ", "--address "+strings.TrimPrefix(cfg.Storage.URL, "http://minio"))
-	var machines []string
+	equal(t, "the workers share the host", cfg.Sandbox.Capacity.Memory > 0, true)
+	var machines, volumes []string
 	for _, name := range slices.Sorted(maps.Keys(services)) {
 		service := services[name]
 		equal(t, "the ports that "+name+" publishes", len(service.Ports), 0)
-		if service.Image == "sluice" && name != "setup" {
+		if service.Image == "sluice" && service.Command[0] != "setup" {
 			machines = append(machines, service.Hostname)
+			for _, volume := range service.Volumes {
+				equal(t, "another machine has the volume "+volume.Source, slices.Contains(volumes, volume.Source), false)
+				volumes = append(volumes, volume.Source)
+			}
 		}
 		if grace, _ := time.ParseDuration(service.Grace); slices.Equal(service.Command, []string{"worker"}) && grace <= cfg.Cluster.Drain+time.Minute {
 			t.Errorf("%s would be killed after %s, while it drains", name, grace)
@@ -131,6 +137,7 @@ func (s *shell) startSite() *site {
 	for old, now := range map[string]string{
 		cfg.Temporal.Address: c.startTemporal(cfg.Temporal.Namespace, cert, key),
 		cfg.Storage.URL:      c.startMinIO(cfg.Storage.Bucket),
+		"\nsandbox:":         "\n# sandbox:", // the shell has its own
 		"tls: false":         fmt.Sprintf("api_key: {env: TEMPORAL_KEY}\n  tls: {cert: %q, key: %q, ca: %[1]q, server_name: temporal.test}", cert, key),
 	} {
 		equal(s.t, "how often deploy/sluice.yml has "+old, strings.Count(c.settings, old), 1)

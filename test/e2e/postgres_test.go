@@ -38,15 +38,14 @@ func (s *shell) startPostgres() *realPostgres {
 		user = &syscall.Credential{Uid: 65534, Gid: 65534}
 		must(s.t, os.Chown(dir, 65534, 65534))
 	}
-	start := func(program string, args ...string) *job {
+	command := func(program string, args ...string) *exec.Cmd {
 		cmd := s.command(filepath.Join(db.bin, program), args...)
 		cmd.Dir, cmd.SysProcAttr.Credential = dir, user
-		return s.spawn(cmd)
+		return cmd
 	}
-	start("initdb", "-D", "data", "-U", "admin", "--pwfile", "password", "-A", "scram-sha-256", "--no-sync").exits(0)
+	s.spawn(command("initdb", "-D", "data", "-U", "admin", "--pwfile", "password", "-A", "scram-sha-256", "--no-sync")).exits(0)
 	host, port, _ := net.SplitHostPort(db.address)
-	server := start("postgres", "-D", "data", "-h", host, "-p", port, "-k", dir, "-F")
-	s.t.Cleanup(func() { _, _ = server.cmd.Process.Signal(syscall.SIGQUIT), server.cmd.Wait() })
+	s.daemon("PostgreSQL", syscall.SIGQUIT, command("postgres", "-D", "data", "-h", host, "-p", port, "-k", dir, "-F"))
 	eventually(s.t, "PostgreSQL", func() bool { return db.admits("admin", db.password) })
 	return db
 }
