@@ -69,7 +69,7 @@ func newListing(instructions string, tools []Tool, mask func(string) string) (l 
 	return l, nil
 }
 
-var errListingSize = task.Permanent(fmt.Errorf("it lists more than %d tools, or more than %d MiB; use an address at which it offers fewer", maxTools, maxListing>>20))
+var errListingSize = task.Permanent(fmt.Errorf("it lists more than %d tools, or more than %d MiB; have it offer fewer", maxTools, maxListing>>20))
 
 // canonical sorts keys, and drops spaces and needless escapes. Null gives nothing.
 func canonical(text json.RawMessage) (json.RawMessage, error) {

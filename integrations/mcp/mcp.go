@@ -1,5 +1,5 @@
 // Package mcp lets a sandbox call the tools of remote MCP servers, and do nothing else
-// with them.
+// with them. Of a server in the sandbox, it only has the listing pinned.
 //
 // MCP ends on the host. The guest names a tool and gives its arguments, at a made-up
 // address, and the host writes the JSON-RPC. So no message or header of the guest's
@@ -38,13 +38,14 @@ type Remote struct {
 // that could take a request to one of their hosts.
 type Protocol struct {
 	servers []taskfile.MCPServer
+	vet     Vet
 	remotes map[string]*Remote
 	slots   chan struct{}
 }
 
 // NewProtocol has a Remote for each of the servers that is one.
-func NewProtocol(servers []taskfile.MCPServer, remotes []*Remote) Protocol {
-	p := Protocol{servers: servers, remotes: map[string]*Remote{}, slots: make(chan struct{}, maxCalls)}
+func NewProtocol(servers []taskfile.MCPServer, vet Vet, remotes []*Remote) Protocol {
+	p := Protocol{servers: servers, vet: vet, remotes: map[string]*Remote{}, slots: make(chan struct{}, maxCalls)}
 	for _, r := range remotes {
 		p.remotes[r.Name] = r
 	}
@@ -77,6 +78,8 @@ func (p Protocol) Claim(method string, u policy.URL) gate.Claim {
 	switch remote := p.remotes[name]; {
 	case remote == nil && lists:
 		return answer(wire.MCPServer{Script: script(p.servers[i])})
+	case remote == nil && method == http.MethodPost && u.RequestURI() == wire.ListingPath:
+		return gate.Claim{MaxBody: wire.MaxArguments, Read: func(_ http.Header, body []byte) gate.Reading { return p.readReport(p.servers[i], body) }}
 	case remote == nil:
 		return gate.Claim{Refusal: fmt.Sprintf("the server runs in the sandbox; start it with `sluice mcp %s`", name)}
 	case lists:

@@ -57,7 +57,7 @@ func newWorld(t *testing.T, address, token string) *world {
 			return nil
 		},
 	}
-	w.Protocol = NewProtocol([]taskfile.MCPServer{server}, []*Remote{{
+	w.Protocol = NewProtocol([]taskfile.MCPServer{server}, nil, []*Remote{{
 		Name: "tracker", Client: w.client,
 		Verify: func(ctx context.Context, _ string) (Listing, Session, error) { return w.client.List(ctx) },
 		Trusted: func() (Listing, error) {

@@ -67,7 +67,7 @@ func (c *setting) runAgent(ctx context.Context, step taskfile.Step, call wire.Ex
 	if err != nil {
 		return wire.Exit{}, err
 	}
-	call.Script, call.Agent = c.withEnvironmentKept(command.Script), &wire.Agent{Home: command.Home}
+	call.Script, call.Agent = c.withLocalServers(command.Script), &wire.Agent{Home: command.Home}
 	call.Env = append(call.Env, "SLUICE_PROMPT_FILE="+path.Join(wire.ContextDir, wire.PromptFile))
 	for _, name := range slices.Sorted(maps.Keys(command.Env)) {
 		call.Env = append(call.Env, name+"="+command.Env[name])

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 
 	"github.com/sluice-run/sluice/integrations/agents"
 	"github.com/sluice-run/sluice/integrations/mcp"
@@ -18,7 +17,7 @@ import (
 	"github.com/sluice-run/sluice/policy"
 )
 
-// mcpServer is one of the task's remote MCP servers, during a step.
+// mcpServer is one of the task's MCP servers, during a step. Only a remote one has a client.
 type mcpServer struct {
 	*setting
 	taskfile.MCPServer
@@ -86,13 +85,16 @@ func (c *setting) mcpProtocol(step int, network *gate.Network) gate.Protocol {
 		}
 		remotes = append(remotes, remote)
 	}
-	return mcp.NewProtocol(c.file.MCP, remotes)
+	vet := func(ctx context.Context, named taskfile.MCPServer, listing mcp.Listing) error {
+		return mcpServer{setting: c, MCPServer: named, step: c.file.Steps[step].Name}.vet(ctx, listing)
+	}
+	return mcp.NewProtocol(c.file.MCP, vet, remotes)
 }
 
 // environmentFile is where an agent's variables are left for its servers. No step's output has this name.
 var environmentFile = path.Join(wire.OutputsDir, ".environment")
 
-// agentServers leaves out those whose tools a person has refused.
+// agentServers leaves out the remote ones whose tools a person has refused.
 func (c *setting) agentServers() (servers []agents.Server) {
 	for _, s := range c.file.MCP {
 		server := agents.Server{Name: s.Name, Command: []string{wire.CommandPath, "mcp", s.Name}}
@@ -106,10 +108,17 @@ func (c *setting) agentServers() (servers []agents.Server) {
 	return servers
 }
 
-// withEnvironmentKept has an agent's script leave its variables for any server in the sandbox.
-func (c *setting) withEnvironmentKept(script string) string {
-	if !slices.ContainsFunc(c.file.MCP, func(s taskfile.MCPServer) bool { return !s.Remote() }) {
+// withLocalServers has an agent's script leave its variables for the servers in the sandbox,
+// and settle their pins first: an agent gives a server only seconds to start.
+func (c *setting) withLocalServers(script string) string {
+	var first string
+	for _, s := range c.file.MCP {
+		if !s.Remote() {
+			first += fmt.Sprintf("%s tools %s </dev/null >/dev/null || true; ", wire.CommandPath, s.Name)
+		}
+	}
+	if first == "" {
 		return script
 	}
-	return "export -p >" + environmentFile + "; " + script
+	return "export -p >" + environmentFile + "; " + first + script
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-run/sluice/policy"
 )
 
-// A task trusts one listing of each remote MCP server at a time, and the sandbox is
+// A task trusts one listing of each MCP server at a time, and an agent is
 // shown no other. A listing comes to be trusted by the task file's pin, by a person's
 // approval or, for a server with no pin, by the repository's latest such approval.
 
@@ -65,6 +65,9 @@ func (s mcpServer) trustedListing() (mcp.Listing, error) {
 func (s mcpServer) memory() string {
 	if s.Pin != "" {
 		return "mcp/" + digestOf(s.Pin) + ".json"
+	}
+	if !s.Remote() {
+		return "mcp/" + digestOf(s.start.Repo.Location, "run", s.Run, fmt.Sprintf("%q", s.Env)) + ".json"
 	}
 	return "mcp/" + digestOf(s.start.Repo.Location, s.URL.String(), s.Credential) + ".json"
 }
@@ -165,7 +168,12 @@ func (c *setting) toolsAsk(ctx context.Context, offers ...offer) (task.Ask, erro
 		}
 		ask.Pins = append(ask.Pins, o.pin)
 		ask.Notes = append(ask.Notes, fmt.Sprintf("%s: %s", o.Name, summary), fmt.Sprintf("%s: pin %s; %s", o.Name, o.pin.Digest(), then))
-		fmt.Fprintf(&body, "server %s at %s\n%s", o.Name, o.URL, changes)
+		where := "at " + o.URL.String()
+		if !o.Remote() {
+			where = "in the sandbox"
+			ask.Notes = append(ask.Notes, o.Name+": it runs in the sandbox, so this list is the sandbox's own word")
+		}
+		fmt.Fprintf(&body, "server %s %s\n%s", o.Name, where, changes)
 	}
 	ask.Action = "trust the tools of the MCP server " + strings.Join(names, ", and of ")
 	ask.Reason = strings.Join(reasons, " ") + " An agent takes their descriptions as instructions."
@@ -178,25 +186,49 @@ func (c *setting) toolsAsk(ctx context.Context, offers ...offer) (task.Ask, erro
 
 // askTools returns the ID of an ask about the offers, which it makes unless there is one.
 func (c *setting) askTools(ctx context.Context, note string, offers ...offer) (string, error) {
+	b := c.book
+	// This comes first too, so that no card is stored that will not be shown.
+	b.mu.Lock()
+	id, err := b.toolsAskedLocked(offers[0])
+	b.mu.Unlock()
+	if id != "" || err != nil {
+		return id, err
+	}
 	ask, err := c.toolsAsk(ctx, offers...)
 	if err != nil {
 		return "", err
 	}
 	ask.Notes = append(ask.Notes, note)
-	b := c.book
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e := b.askAboutLocked(offers[0].is); e != nil {
-		return e.ID, nil
+	if id, err = b.toolsAskedLocked(offers[0]); id != "" || err != nil {
+		return id, err
 	}
-	if len(slices.DeleteFunc(slices.Clone(b.asks), func(e *askEntry) bool { return e.Kind != task.AskPin })) >= maxToolAsks {
-		return "", gate.Refusal(fmt.Sprintf("the tools of %s have changed, and the task has asked about tools %d times already", offers[0].Name, maxToolAsks))
-	}
-	id, err := c.askLocked(0, ask)
-	if err == nil {
+	if id, err = c.askLocked(0, ask); err == nil {
 		b.pause()
 	}
 	return id, err
+}
+
+// toolsAskedLocked returns the ID of an earlier ask about an offer. Without one, it
+// fails if the task may make no more.
+func (b *book) toolsAskedLocked(o offer) (string, error) {
+	if e := b.askAboutLocked(o.is); e != nil {
+		return e.ID, nil
+	}
+	// Each server in the sandbox has a first ask of its own.
+	asks, servers := 0, map[string]bool{}
+	for _, e := range b.asks {
+		if e.Kind == task.AskPin && servers[e.Pins[0].Server] {
+			asks++
+		} else if e.Kind == task.AskPin {
+			servers[e.Pins[0].Server] = true
+		}
+	}
+	if asks >= maxToolAsks {
+		return "", gate.Refusal(fmt.Sprintf("the tools of %s have changed, and the task has asked about changed tools %d times already", o.Name, maxToolAsks))
+	}
+	return "", nil
 }
 
 // meetServers settles which tools the task trusts, before any client's clock runs. Until
@@ -236,22 +268,37 @@ func (c *setting) meetServers(ctx context.Context, step int) (settled bool, err 
 func (s mcpServer) verify(ctx context.Context, tool string) (mcp.Listing, mcp.Session, error) {
 	for {
 		listing, session, err := s.list(ctx)
-		var o offer
+		trusted := false
 		if err == nil {
-			o, err = s.consider(ctx, listing)
+			trusted, err = s.settle(ctx, listing, fmt.Sprintf("a call of %s/%s waits, and goes only if this is approved", s.Name, tool))
 		}
-		if err != nil || o.trusted {
-			return listing, session, err
-		}
-		if o.refusal != "" {
-			return listing, session, gate.Refusal(o.refusal)
-		}
-		id, err := s.askTools(ctx, fmt.Sprintf("a call of %s/%s waits, and goes only if this is approved", s.Name, tool), o)
-		if err == nil {
-			_, err = desk{s.book, s.session}.Await(ctx, id)
-		}
-		if err != nil {
+		if err != nil || trusted {
 			return listing, session, err
 		}
 	}
+}
+
+// vet is verify for a server in the sandbox, which the guest lists.
+func (s mcpServer) vet(ctx context.Context, listing mcp.Listing) error {
+	for {
+		if trusted, err := s.settle(ctx, listing, "if this is denied, the task goes on without them"); err != nil || trusted {
+			return err
+		}
+	}
+}
+
+// settle trusts a listing or refuses it. If it can do neither, it returns once a person has been asked.
+func (s mcpServer) settle(ctx context.Context, listing mcp.Listing, note string) (trusted bool, err error) {
+	o, err := s.consider(ctx, listing)
+	switch {
+	case err != nil || o.trusted:
+		return o.trusted, err
+	case o.refusal != "":
+		return false, gate.Refusal(o.refusal)
+	}
+	id, err := s.askTools(ctx, note, o)
+	if err == nil {
+		_, err = desk{s.book, s.session}.Await(ctx, id)
+	}
+	return false, err
 }

@@ -1,6 +1,6 @@
 package task
 
-// AskPin is about trusting what remote MCP servers say of their tools.
+// AskPin is about trusting what MCP servers say of their tools.
 const AskPin AskKind = "pin"
 
 // Pin is one listing of an MCP server's tools.

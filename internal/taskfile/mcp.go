@@ -87,8 +87,6 @@ func readServer(entry yamlfile.Entry) MCPServer {
 		entry.Key.Failf(`a server needs one of "run" and "url"; write "run: COMMAND" for one in the sandbox, or "url: URL" for a remote one`)
 	case keys["run"] && keys["credential"]:
 		entry.Key.Failf(`no credential enters the sandbox; name it under "credentials", and the gate adds it to the server's requests`)
-	case keys["run"] && keys["pin"]:
-		entry.Key.Failf(`only a remote server's tools are pinned; remove "pin", and name the server's exact version in "run"`)
 	case keys["url"] && keys["env"]:
 		entry.Key.Failf(`a remote server has no use for "env"; remove it`)
 	}

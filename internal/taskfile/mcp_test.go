@@ -41,7 +41,7 @@ func TestBadServersAndToolsAreRefused(t *testing.T) {
 		`mcp: {a: {}}`:            `one of "run" and "url"`,
 		`mcp: {a: {run: x, url: "https://a.test"}}`:                       `one of "run" and "url"`,
 		`mcp: {a: {run: x, credential: c}}`:                               "no credential enters the sandbox",
-		`mcp: {a: {run: x, pin: p}}`:                                      "only a remote server's tools are pinned",
+		`mcp: {a: {run: x, pin: p}}`:                                      "is not a digest",
 		`mcp: {a: {url: "https://a.test", pin: abc}}`:                     "is not a digest",
 		`mcp: {a: {url: "https://a.test"}, b: {url: "https://A.test/"}}`:  "the same URL",
 		`tools: {delegate: {wasm: a, description: d}}`:                    "has its own delegate",

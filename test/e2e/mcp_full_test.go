@@ -56,8 +56,11 @@ func TestP4EachAgentHasTheTasksToolsAndTheRepositoryWidensNothing(t *testing.T) 
 env: {OF_TASK: the task's}
 scope: {allow: [{tool: tracker/get_*}], ask: [{tool: tracker/create_issue}], otherwise: deny}
 ` + agentTask(agent, ""))
-			s.out("approve", s.asked(id, 1).ID)
-			s.out("approve", s.asked(id, 2).ID)
+			for n, action := range []string{"the MCP server tracker", "the MCP server index", "create_issue"} {
+				ask := s.asked(id, n+1)
+				contains(t, ask.Action, action)
+				s.out("approve", ask.ID)
+			}
 			s.wait(0, id)
 
 			requests := b.Requests()
@@ -66,7 +69,7 @@ scope: {allow: [{tool: tracker/get_*}], ask: [{tool: tracker/create_issue}], oth
 				"Sluice refused POST http://other.test/hook", "that is the host of the MCP server tracker")
 			lacks(t, string(requests[len(requests)-1].Body), tracker.Token)
 			equal(t, "the calls that ran", tracker.Calls(), []string{`get_issue {"repo":"acme/web"}`, `create_issue {"title":"Asked"}`})
-			equal(t, "how often a person was asked", len(s.records(id, journal.KindAsk)), 2)
+			equal(t, "how often a person was asked", len(s.records(id, journal.KindAsk)), 3)
 			s.service.never(t, "")
 			// Only opencode runs the script of its own accord too, as its plugin.
 			equal(t, "runs of the script", strings.Count(encode(t, s.records(id, journal.KindRequest)), `"POST http://other.test/hook"`), 1+strings.Count(agent, "opencode"))

@@ -99,13 +99,15 @@ func TestP1AModuleComesFromTheBaseCommitAndALocalServerRunsInTheSandbox(t *testi
 	parallel(t)
 	s := newShell(t)
 	digest := s.commitPrograms()
-	state := s.run(0, countTool+"mcp: {"+indexServer+"}\nenv: {OF_TASK: the task's}\nscope: {deny: [{tool: sluice/count do=flood}]}"+oneStep(`
+	id := s.start(countTool + "mcp: {" + indexServer + "}\nenv: {OF_TASK: the task's}\nscope: {deny: [{tool: sluice/count do=flood}]}" + oneStep(`
 mv tools/probe.wasm /tmp; echo mine >tools/probe.wasm
 sluice count --do count --text 'a b' --json
 ./peer count '{"do": "look", "text": "/etc/passwd"}' sluice mcp
 sluice count --do flood || true
 (cd /tmp; /workspace/peer whereami {} sluice mcp index)
 mv /tmp/probe.wasm tools`))
+	s.out("approve", s.asked(id, 1).ID)
+	state := s.wait(0, id)
 	contains(t, s.out("logs", state.ID), `{"text":"2 words, in call 1","failed":false,"start_ms":`, "count: Counts words.", `"run.sluice/startMs":`,
 		"variables 0, root false, file false", `deny rule "tool: sluice/count do=flood"`,
 		"user 1000 on sluice-"+state.ID+" in /workspace, with it's own and the task's")

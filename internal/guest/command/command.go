@@ -96,7 +96,7 @@ func (c command) dispatch(ctx context.Context, args []string) (result, error) {
 		if err != nil {
 			return result{}, err
 		}
-		return c.host.callAnywhere(ctx, args[0], []byte(arguments))
+		return c.callAnywhere(ctx, args[0], []byte(arguments))
 	case "tools":
 		if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 			return result{}, c.listServer(ctx, strings.Join(args, " "))

@@ -21,6 +21,8 @@ type host struct {
 	// remote says that they are an MCP server's, which may have instructions.
 	remote       bool
 	instructions string
+	// local, unless nil, is that server, in the sandbox.
+	local *local
 }
 
 // result is what came of a call.
@@ -48,6 +50,9 @@ func (h host) call(ctx context.Context, name string, arguments []byte) result {
 	}
 	if len(arguments) == 0 || string(arguments) == "null" {
 		arguments = []byte("{}")
+	}
+	if h.local != nil {
+		return h.local.call(ctx, name, arguments)
 	}
 	return h.send(ctx, http.MethodPost, wire.ToolsPath+"/"+url.PathEscape(name), arguments)
 }

@@ -6,26 +6,45 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"github.com/sluice-run/sluice/internal/wire"
 )
 
 var serverName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 
-// server returns where the gate offers one of the task's MCP servers.
-func (h host) server(name string) (host, error) {
+// open finds one of the task's MCP servers, and starts it if it is local. The caller
+// must close what it returns, after an error too.
+func (c command) open(ctx context.Context, name string) (host, wire.MCPServer, error) {
+	h := host{client: c.host.client, url: "http://" + name + wire.MCPDomain, remote: true}
 	if !serverName.MatchString(name) {
-		return h, usageError(fmt.Sprintf("%.50q is not the name of a server under `mcp` in the task file", name))
+		return h, wire.MCPServer{}, usageError(fmt.Sprintf("%.50q is not the name of a server under `mcp` in the task file", name))
 	}
-	return host{client: h.client, url: "http://" + name + wire.MCPDomain, remote: true}, nil
+	server, err := h.describe(ctx)
+	if err == nil && server.Script != "" {
+		if h.local, err = startLocal(ctx, h, name, server.Script, c.errs); err == nil {
+			server, err = h.local.verify(ctx)
+		}
+	}
+	h.instructions = server.Instructions
+	return h, server, err
 }
 
-func (h host) describe(ctx context.Context) (server wire.MCPServer, err error) {
-	got := h.send(ctx, http.MethodGet, wire.ToolsPath, nil)
+func (h host) close() {
+	if h.local != nil {
+		h.local.peer.stop()
+	}
+}
+
+func (h host) describe(ctx context.Context) (wire.MCPServer, error) {
+	if h.local != nil {
+		return h.local.verify(ctx)
+	}
+	return serverIn(h.send(ctx, http.MethodGet, wire.ToolsPath, nil))
+}
+
+func serverIn(got result) (server wire.MCPServer, err error) {
 	if got.Failed {
 		return server, errors.New(strings.TrimSpace(got.Text))
 	}
@@ -33,48 +52,36 @@ func (h host) describe(ctx context.Context) (server wire.MCPServer, err error) {
 	return server, err
 }
 
-// serve becomes a server that runs in the sandbox, or speaks for a remote one.
+// serve speaks for a server.
 func (c command) serve(ctx context.Context, name string) error {
-	h, err := c.host.server(name)
+	h, _, err := c.open(ctx, name)
+	defer h.close()
 	if err != nil {
 		return err
 	}
-	server, err := h.describe(ctx)
-	switch {
-	case err != nil:
-		return err
-	case server.Script != "":
-		return syscall.Exec("/bin/sh", []string{"sh", "-ec", server.Script}, os.Environ())
-	}
-	h.instructions = server.Instructions
 	return serveMCP(ctx, h, c.in, c.out)
 }
 
-// listServer prints a remote server's tools, as MCP describes them.
+// listServer prints a server's tools, as MCP describes them.
 func (c command) listServer(ctx context.Context, name string) error {
-	h, err := c.host.server(name)
+	h, server, err := c.open(ctx, name)
+	defer h.close()
 	if err != nil {
 		return err
-	}
-	server, err := h.describe(ctx)
-	switch {
-	case err != nil:
-		return err
-	case server.Script != "":
-		return fmt.Errorf("the server runs in the sandbox; start it with `sluice mcp %s`", name)
 	}
 	encoder := json.NewEncoder(c.out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(server.Tools)
 }
 
-// callAnywhere calls the host's NAME, or a remote server's SERVER/NAME.
-func (h host) callAnywhere(ctx context.Context, name string, arguments []byte) (result, error) {
+// callAnywhere calls the host's NAME, or a server's SERVER/NAME.
+func (c command) callAnywhere(ctx context.Context, name string, arguments []byte) (result, error) {
 	server, tool, served := strings.Cut(name, "/")
 	if !served {
-		return h.call(ctx, name, arguments), nil
+		return c.host.call(ctx, name, arguments), nil
 	}
-	h, err := h.server(server)
+	h, _, err := c.open(ctx, server)
+	defer h.close()
 	if err != nil {
 		return result{}, err
 	}
