@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -175,7 +176,12 @@ func (s *stage) report(ctx context.Context, t task, parked bool) error {
 	dirty, unread := quietly(s.git(ctx, "status", "--porcelain"))
 	_, unverified := quietly(s.sluice(ctx, "audit", "verify", t.ID))
 	leaked, unsearched := holds(s.home, s.service.token)
-	if err := errors.Join(unpublished, undiffed, unread, unverified, unsearched); err != nil {
+	summary, unshown := quietly(s.sluice(ctx, "audit", "show", t.ID, "--json"))
+	if err := errors.Join(unpublished, undiffed, unread, unverified, unsearched, unshown); err != nil {
+		return err
+	}
+	var bundle struct{ Approvals []json.RawMessage }
+	if err := json.Unmarshal(summary, &bundle); err != nil {
 		return err
 	}
 	fmt.Println("\nWhat the demo checked:")
@@ -188,6 +194,7 @@ func (s *stage) report(ctx context.Context, t task, parked bool) error {
 		fmt.Printf("  %s  %s\n", mark, claim)
 	}
 	check(slices.Equal(s.service.saw(), []string{sawGet, sawPost}), "The service saw one GET and one POST, both with the real token.")
+	check(len(bundle.Approvals) == 1, "The task asked once.")
 	if parked { // attend fails the demo if either is untrue
 		fmt.Println("  yes  The task parked, and the POST was not sent before it was approved.")
 		fmt.Println("  yes  The parked VM's memory and disk held the placeholder, and not the token.")

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,11 +12,13 @@ import (
 )
 
 // The agent is the real Claude Code. The model is scripted, and acts only on what its commands print.
-func TestTheExampleTasksWorkAsTheyAre(t *testing.T) {
+func TestTheExampleTasksWorkAsTheyAreAndAskAtMostOnce(t *testing.T) {
 	parallel(t)
 	s := newShell(t, ownServer)
-	for _, name := range []string{"fix-issue", "update-dependencies", "fix-ci"} {
-		writeFile(t, filepath.Join(s.repo, ".sluice/tasks", name+".yml"), readFile(t, "../../examples/tasks/"+name+".yml"), 0o644)
+	examples, err := filepath.Glob("../../examples/tasks/*.yml")
+	must(t, err)
+	for _, path := range examples {
+		writeFile(t, filepath.Join(s.repo, ".sluice/tasks", filepath.Base(path)), readFile(t, path), 0o644)
 	}
 	writeFile(t, filepath.Join(s.repo, "test.sh"), "#!/bin/sh\nexec python3 test_calc.py\n", 0o755)
 	writeFile(t, filepath.Join(s.repo, "requirements.txt"), "flask==3.0\n", 0o644)
@@ -51,4 +54,13 @@ func TestTheExampleTasksWorkAsTheyAre(t *testing.T) {
 	eventually(t, "its task", func() bool { return s.tasks()[0].Name == "update-dependencies" })
 	equal(t, "its branch", s.succeeded(s.tasks()[0].ID).Branch, "sluice/update-dependencies")
 	contains(t, s.github.PullRequests(repoName)[1].Body, "changed flask from ==3.0 to ==3.1")
+
+	var ran []string
+	for _, state := range s.tasks() {
+		ran = append(ran, "../../examples/tasks/"+state.Name+".yml")
+		if asks := s.outcomes(s.wait(0, state.ID).ID); len(asks) > 1 {
+			t.Errorf("%s asked more than once: %q", state.Name, asks)
+		}
+	}
+	equal(t, "the examples that ran", slices.Sorted(slices.Values(ran)), examples)
 }

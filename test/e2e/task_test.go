@@ -50,6 +50,12 @@ func (s *shell) run(code int, text string, args ...string) task.State {
 func (s *shell) start(text string, args ...string) string {
 	s.t.Helper()
 	id := strings.TrimSpace(s.out(append([]string{"run", s.taskFile(text), "--detach"}, args...)...))
+	s.logOnFailure(id)
+	return id
+}
+
+// logOnFailure has a test that fails show the task's log, and cancel it.
+func (s *shell) logOnFailure(id string) {
 	s.t.Cleanup(func() {
 		if s.t.Failed() {
 			log, _ := s.command("sluice", "logs", id).CombinedOutput()
@@ -57,7 +63,6 @@ func (s *shell) start(text string, args ...string) string {
 			_ = s.command("sluice", "cancel", id).Run() // it may have ended
 		}
 	})
-	return id
 }
 
 // wait is run for a task that has been started.
