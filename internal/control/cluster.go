@@ -54,17 +54,17 @@ var resetNote = regexp.MustCompile(`^other requests that could not finish before
 
 // vouch returns asks as their journals have them. Whoever can write to an external
 // Temporal service can make a task's state say anything, and so could show a person
-// other words beside a real ask's digest (P5).
-func (c *Control) vouch(claimed []task.Ask) (asks []task.Ask, err error) {
-	if len(claimed) == 0 || c.home.External() == nil {
-		return claimed, nil
+// other words beside a real ask's digest, or another task's ask (P5).
+func (c *Control) vouch(state task.State) (asks []task.Ask, err error) {
+	if len(state.Approvals) == 0 || c.home.External() == nil {
+		return state.Approvals, nil
 	}
-	for _, claim := range claimed {
+	for _, claim := range state.Approvals {
 		ask, err := c.recordedAsk(claim.ID)
 		if err != nil {
 			return nil, err
 		}
-		if ask.ID != "" {
+		if ask.ID != "" && ask.Task == state.ID {
 			ask.Notes = slices.Concat(ask.Notes, slices.DeleteFunc(slices.Clone(claim.Notes), func(note string) bool { return !resetNote.MatchString(note) }))
 			asks = append(asks, ask)
 		}

@@ -25,6 +25,7 @@ type Control struct {
 	temporal client.Client
 	operator string
 	vouched  *vouchedAsks
+	known    *knownFacts
 }
 
 // New returns a Control for the tasks of home.
@@ -33,7 +34,7 @@ func New(home *store.Home, temporal client.Client) *Control {
 	if u, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
 		operator = u.Username
 	}
-	return &Control{home: home, temporal: temporal, operator: operator, vouched: &vouchedAsks{}}
+	return &Control{home: home, temporal: temporal, operator: operator, vouched: &vouchedAsks{}, known: &knownFacts{}}
 }
 
 // Kind says what a caller can do about an error.

@@ -14,7 +14,10 @@ import (
 // Their asks count as its own, so they reach whoever follows it. Still is as for Glance.
 func (c *Control) withSubTasks(ctx context.Context, reply *workflowservice.DescribeWorkflowExecutionResponse, depth int) (state task.State, still bool, err error) {
 	state, still = stateOf(reply.GetWorkflowExecutionInfo()), reply.GetPendingWorkflowTask() == nil && len(reply.GetPendingActivities()) == 0
-	if state.Approvals, err = c.vouch(state.Approvals); err != nil {
+	if state.Approvals, err = c.vouch(state); err != nil {
+		return state, false, err
+	}
+	if state.Children, err = c.ownChildren(ctx, state); err != nil {
 		return state, false, err
 	}
 	for i, child := range state.Children {

@@ -234,7 +234,7 @@ func (l *listing) add(ctx context.Context, info *workflowpb.WorkflowExecutionInf
 		} else if err != nil {
 			return err
 		}
-	} else if next.state.Approvals, err = l.control.vouch(next.state.Approvals); err != nil {
+	} else if next.state.Approvals, err = l.control.vouch(next.state); err != nil {
 		return err
 	}
 	if !l.filter.selects(next.state) {

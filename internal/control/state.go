@@ -40,6 +40,12 @@ func (c *Control) describe(ctx context.Context, id string) (state task.State, cl
 	if state, _, err = c.withSubTasks(ctx, reply, 0); err != nil {
 		return state, false, err
 	}
+	// Until it has one of these, a state only tells of progress.
+	if state.Answer = ""; state.Status.Final() || state.AnswerBlob.Size > 0 || state.Change != (task.Change{}) || state.Branch+state.PullRequest != "" {
+		if state, err = c.Recorded(ctx, state); err != nil {
+			return state, false, fmt.Errorf("read task %s: %w", id, err)
+		}
+	}
 	if state.AnswerBlob.Size > 0 {
 		answer, _ := record.Read(state.AnswerBlob) // the rest of the state outlives a lost file
 		state.Answer = string(answer)

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-run/sluice/integrations/git"
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/publish"
+	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/wire"
 	"github.com/sluice-run/sluice/policy"
@@ -33,6 +34,10 @@ func (r *Runner) Check(ctx context.Context, ref task.Ref) (task.Checked, error) 
 		checked := task.Checked{Change: *p.checked.Change, Withheld: s.withheld()}
 		if checked.Answer, err = s.storedAnswer(); err == nil {
 			err = c.guardAnswer(&checked)
+		}
+		if err == nil && checked.Answer.Size > 0 {
+			unpublished := checked.Change.Commit == "" || checked.Withheld || s.start.Delegated()
+			err = s.store.KeepAnswer(store.Answer{Blob: checked.Answer, Sensitive: checked.Sensitive, Complete: unpublished && s.course().succeeded()})
 		}
 		if err != nil {
 			return task.Checked{}, err

@@ -108,8 +108,8 @@ func requestersOf(tasks []task.State, people config.People) (accounts []task.Acc
 			unknown[s.Requester] = true
 		}
 	}
-	if len(tasks) == 0 {
-		return nil, 2
+	if !slices.ContainsFunc(tasks, planned) {
+		return accounts, max(2, 1+len(unknown))
 	}
 	return accounts, 1 + len(unknown)
 }

@@ -21,10 +21,21 @@ func (l *Launcher) tasksOf(ctx context.Context, repo tracker.Repo, pull tracker.
 	tasks, err := l.control.List(ctx, control.Filter{Since: pull.Created.Add(-firstLook)})
 	slices.Reverse(tasks)
 	here := task.Issue{Repo: repo.String(), Number: pull.Number}
-	return slices.DeleteFunc(tasks, func(s task.State) bool {
+	elsewhere := func(s task.State) bool {
 		return s.PullRequest != pull.URL && !control.SameIssue(s.Issue, here) && !strings.HasSuffix(pull.Head.Ref, s.ID)
-	}), err
+	}
+	tasks = slices.DeleteFunc(tasks, elsewhere)
+	for i := 0; i < len(tasks) && err == nil; i++ {
+		tasks[i], err = l.control.Recorded(ctx, tasks[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(tasks, elsewhere), nil
 }
+
+// planned reports whether a task from tasksOf has a signed start on record, and so is no false one.
+func planned(s task.State) bool { return s.Journal.Seq > 0 }
 
 // maker returns the task file whose task opened a pull request, as the default branch has it now.
 func (l *Launcher) maker(ctx context.Context, repo tracker.Repo, number int) (t Task, found bool, err error) {
@@ -36,10 +47,11 @@ func (l *Launcher) maker(ctx context.Context, repo tracker.Repo, number int) (t 
 	if err == nil {
 		earlier, err = l.tasksOf(ctx, repo, pull)
 	}
-	if len(earlier) == 0 {
+	first := slices.IndexFunc(earlier, planned)
+	if first < 0 {
 		return t, false, err
 	}
-	t, err = l.Named(ctx, repo, earlier[0].Name)
+	t, err = l.Named(ctx, repo, earlier[first].Name)
 	return t, err == nil, err
 }
 
@@ -100,7 +112,7 @@ func (l *Launcher) earlier(ctx context.Context, repo tracker.Repo, pull tracker.
 		if s, err = l.control.Get(ctx, s.ID); err != nil {
 			return nil, err
 		}
-		said := markdown.Printable(cmp.Or(s.Answer, s.Outputs["answer"], "It left no summary."))
+		said := markdown.Printable(cmp.Or(s.Answer, "It left no summary."))
 		text = fmt.Appendf(text, "\n## %s (%s): %s\n\n> %s\n", s.Name, s.ID, s.Status, strings.ReplaceAll(said, "\n", "\n> "))
 	}
 	if followUps >= cfg.Triggers.FollowUps {
