@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/sluice-run/sluice/internal/journal"
@@ -30,7 +31,7 @@ type recovery struct {
 	// handedOver says that the last host let the task go, and spared how many of the losses were only that.
 	handedOver bool
 	spared     int
-	// latest is the time of the last record.
+	// latest is the last time at which the sandbox is known to have run, if it was running.
 	latest time.Time
 }
 
@@ -56,7 +57,19 @@ func (p *progress) applyToRecovery(r journal.Record) {
 		kept := min(r.Turn, len(p.exits))
 		p.exits, p.begun, p.lost = p.exits[:kept:kept], kept, false
 	}
-	p.latest = r.Time
+	if !aftermath(r) {
+		p.latest = r.Time
+	}
+}
+
+// outcomeUnknown closes a request that was under way when its host was lost.
+const outcomeUnknown = "its host was lost, and its outcome is unknown"
+
+// aftermath reports whether a record may be written long after the sandbox has gone,
+// and before that is noticed.
+func aftermath(r journal.Record) bool {
+	return r.Reason == outcomeUnknown ||
+		slices.Contains([]journal.Kind{journal.KindLease, journal.KindVote, journal.KindAttempt, journal.KindDecision, journal.KindPolicy, journal.KindPlace}, r.Kind)
 }
 
 // loss is the end of a sandbox that was not the task's doing, as far as can be told.
