@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"io/fs"
 	"strings"
 	"time"
 
@@ -103,23 +102,14 @@ func (c *setting) refresh(ctx context.Context, client oauth.Client, from config.
 	if err != nil {
 		return oauth.Token{}, task.Permanent(err)
 	}
-	c.runner.refreshing.Lock()
-	defer c.runner.refreshing.Unlock()
-	name := "refresh-" + digestOf(client.TokenURL, client.ID, first)
-	_, unlock, err := c.runner.home.Lock(ctx, "sealed/"+name)
-	if err != nil {
-		return oauth.Token{}, err
-	}
-	defer unlock()
-	kept, err := c.runner.home.Unseal(name)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return oauth.Token{}, task.Permanent(err)
-	}
-	latest := cmp.Or(string(kept), first)
-	token, err := client.Token(ctx, latest)
-	if err == nil && token.Refresh != latest {
-		err = c.runner.home.Seal(name, []byte(token.Refresh))
-	}
+	var token oauth.Token
+	err = c.runner.home.ReplaceSecret(ctx, "refresh-"+digestOf(client.TokenURL, client.ID, first), func(kept []byte) (next []byte, err error) {
+		latest := cmp.Or(string(kept), first)
+		if token, err = client.Token(ctx, latest); err == nil && token.Refresh != latest {
+			next = []byte(token.Refresh)
+		}
+		return next, err
+	})
 	return token, err
 }
 

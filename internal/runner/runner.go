@@ -49,8 +49,6 @@ type Runner struct {
 	lobby     *lobby
 	budgets   *budget.Keeper
 
-	// refreshing is held while a refresh token is used.
-	refreshing sync.Mutex
 	// arrivals is taken for a task while it comes to this host or leaves it.
 	arrivals cluster.Turns
 	draining atomic.Bool

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/sluice-run/sluice/internal/cluster"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -26,6 +27,8 @@ type Home struct {
 	keyring atomic.Pointer[keyring]
 	// shared is nil unless the folder has joined a cluster.
 	shared *shared
+	// replacing is taken for a secret during ReplaceSecret.
+	replacing cluster.Turns
 }
 
 // DefaultDir returns the state folder that an environment names.
