@@ -73,7 +73,9 @@ func taskWorkflow(ctx workflow.Context, signed task.Signed[task.Start]) (task.St
 
 func (t *run) work(ctx workflow.Context, signed task.Signed[task.Start]) error {
 	if links := t.start.Lineage; len(links) > 0 {
-		t.queue = links[len(links)-1].Queue
+		if t.queue = links[len(links)-1].Queue; t.start.Cluster {
+			t.ref.Parent = t.start.Parent()
+		}
 	} else if err := t.findHost(ctx, "Choose a host"); err != nil {
 		return err
 	}

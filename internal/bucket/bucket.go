@@ -22,6 +22,9 @@ type Entry struct {
 // ErrConflict means that an object was not at the version that Swap was given.
 var ErrConflict = errors.New("the object was changed by someone else")
 
+// ErrUnavailable marks a failure that is likely to pass by itself.
+var ErrUnavailable = errors.New("the bucket is not available")
+
 // Bucket holds objects, whose keys are relative paths. A write appears whole or not
 // at all, and is durable and seen by every reader once it returns. A Bucket is safe
 // for concurrent use.

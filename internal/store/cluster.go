@@ -129,6 +129,9 @@ func (h *Home) TasksUnder(ctx context.Context, dir string) (tasks []*Task, err e
 	return slices.CompactFunc(tasks, func(a, b *Task) bool { return a.id == b.id }), err
 }
 
+// Outage reports whether err is a failure of the bucket that is likely to pass by itself.
+func Outage(err error) bool { return errors.Is(err, bucket.ErrUnavailable) }
+
 // briefly bounds work on small objects, for a caller that has no context.
 func briefly(work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), objectTime)
@@ -177,10 +180,12 @@ func (t *Task) finishShared(ctx context.Context) error {
 
 // discardShared leaves a task alone that a machine has taken, since it has started after all.
 func (t *Task) discardShared(ctx context.Context) error {
-	if _, err := t.readChunk(ctx, 1); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return errors.Join(bucket.Clear(ctx, t.home.Objects(), t.key("tasks")), t.finishShared(ctx))
+	return t.withCursor(ctx, func(*cursor) error {
+		if _, err := t.readChunk(ctx, 1); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return errors.Join(os.RemoveAll(t.Path()), bucket.Clear(ctx, t.home.Objects(), t.key("tasks")), t.finishShared(ctx))
+	})
 }
 
 // shareSecret leaves it to the bucket to encrypt, since each machine has its own sealing key.
@@ -214,6 +219,20 @@ func (t *Task) Share(ctx context.Context, elem ...string) error {
 		return err
 	}
 	return t.upload(ctx, t.LivePath(elem...), t.key(filesDir, elem...))
+}
+
+// ShareMissing is Share for those files in a folder that the bucket does not have.
+func (t *Task) ShareMissing(ctx context.Context, dir string, names []string) error {
+	if t.home.shared == nil || len(names) == 0 {
+		return nil
+	}
+	there, err := t.home.Objects().List(ctx, t.key(filesDir, dir), "")
+	for _, name := range names {
+		if err == nil && !slices.ContainsFunc(there, func(e bucket.Entry) bool { return path.Base(e.Key) == name }) {
+			err = t.Share(ctx, dir, name)
+		}
+	}
+	return err
 }
 
 // Fetch gets what Share was given, unless the live folder has it. The error is

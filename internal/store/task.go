@@ -93,7 +93,7 @@ func (t *Task) Finish() error {
 // Discard removes all trace of a task that never started.
 func (t *Task) Discard() error {
 	if t.home.shared != nil {
-		return errors.Join(os.RemoveAll(t.Path()), briefly(t.discardShared))
+		return briefly(t.discardShared)
 	}
 	return errors.Join(os.RemoveAll(t.Path()), t.Finish())
 }

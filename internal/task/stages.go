@@ -67,6 +67,8 @@ type Step struct {
 type Ref struct {
 	ID    string `json:"id"`
 	Epoch int    `json:"epoch"`
+	// Parent leads a cluster's sub-task that no machine holds yet to its parent's.
+	Parent string `json:"parent,omitempty"`
 }
 
 // Turn is one run of one step.

@@ -45,7 +45,7 @@ type store struct {
 // New returns the bucket. It does not reach it.
 func New(o Options) bucket.Bucket {
 	settings := s3.Options{
-		Region: o.Region, Credentials: o.Credentials, HTTPClient: o.HTTP,
+		Region: o.Region, Credentials: o.Credentials, HTTPClient: impatient{o.HTTP},
 		// Not every service takes the newer checksums, and objects are authenticated anyway.
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
@@ -82,7 +82,7 @@ func (s store) Get(ctx context.Context, key string) (io.ReadCloser, bucket.Versi
 	if code(err) == "NoSuchKey" {
 		return nil, "", &fs.PathError{Op: "get", Path: key, Err: fs.ErrNotExist}
 	} else if err != nil {
-		return nil, "", err
+		return nil, "", outage(err)
 	}
 	return out.Body, version(out.ETag), nil
 }
@@ -96,7 +96,7 @@ func (s store) Swap(ctx context.Context, key string, old bucket.Version, data []
 	if code(err) == "PreconditionFailed" || code(err) == "NoSuchKey" {
 		return "", bucket.ErrConflict
 	} else if err != nil {
-		return "", err
+		return "", outage(err)
 	}
 	return version(out.ETag), nil
 }
@@ -108,11 +108,11 @@ func (s store) Put(ctx context.Context, key string, r io.Reader) error {
 	}
 	if part.Len() < partSize {
 		_, err := s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: s.bucket, Key: s.key(key), Body: bytes.NewReader(part.Bytes())})
-		return err
+		return outage(err)
 	}
 	upload, err := s.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: s.bucket, Key: s.key(key)})
 	if err != nil {
-		return err
+		return outage(err)
 	}
 	if err = s.putParts(ctx, key, upload.UploadId, &part, r); err != nil {
 		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
@@ -128,7 +128,7 @@ func (s store) putParts(ctx context.Context, key string, id *string, part *bytes
 	for number := int32(1); part.Len() > 0; number++ {
 		out, err := s.client.UploadPart(ctx, &s3.UploadPartInput{Bucket: s.bucket, Key: s.key(key), UploadId: id, PartNumber: &number, Body: bytes.NewReader(part.Bytes())})
 		if err != nil {
-			return fmt.Errorf("part %d: %w", number, err)
+			return fmt.Errorf("part %d: %w", number, outage(err))
 		}
 		all.Parts = append(all.Parts, types.CompletedPart{ETag: out.ETag, PartNumber: new(number)})
 		part.Reset()
@@ -137,7 +137,7 @@ func (s store) putParts(ctx context.Context, key string, id *string, part *bytes
 		}
 	}
 	_, err := s.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{Bucket: s.bucket, Key: s.key(key), UploadId: id, MultipartUpload: &all})
-	return err
+	return outage(err)
 }
 
 func (s store) List(ctx context.Context, dir, after string) (entries []bucket.Entry, err error) {
@@ -148,7 +148,7 @@ func (s store) List(ctx context.Context, dir, after string) (entries []bucket.En
 	for pages := s3.NewListObjectsV2Paginator(s.client, in); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
-			return nil, err
+			return nil, outage(err)
 		}
 		for _, object := range page.Contents {
 			entries = append(entries, bucket.Entry{Key: strings.TrimPrefix(aws.ToString(object.Key), s.prefix), Version: version(object.ETag)})
@@ -159,5 +159,5 @@ func (s store) List(ctx context.Context, dir, after string) (entries []bucket.En
 
 func (s store) Delete(ctx context.Context, key string) error {
 	_, err := s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: s.bucket, Key: s.key(key)})
-	return err
+	return outage(err)
 }

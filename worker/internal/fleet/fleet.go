@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
 	"github.com/sluice-run/sluice/internal/cluster"
@@ -133,11 +134,13 @@ func (f *Fleet) beat(ctx context.Context) error {
 func (f *Fleet) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, beatTime)
 	defer cancel()
-	_, err := f.Temporal.CheckHealth(ctx, nil)
-	if err == nil {
-		f.connected.Store(new(time.Now()))
+	// A health check names no namespace, so it passes without the right to use this one.
+	_, err := f.Temporal.DescribeWorkflowExecution(ctx, "sluice-ping", "")
+	if err != nil && !errors.As(err, new(*serviceerror.NotFound)) && !errors.As(err, new(*serviceerror.ResourceExhausted)) {
+		return err
 	}
-	return err
+	f.connected.Store(new(time.Now()))
+	return nil
 }
 
 func (f *Fleet) look(ctx context.Context) error {

@@ -25,8 +25,8 @@ const (
 )
 
 // FindHost returns the machine that holds a task or, if none that lives does, the worker
-// that has least to do. It changes nothing.
-func (f *Fleet) FindHost(ctx context.Context, id string) (task.Host, error) {
+// that has least to do. A sub-task that none has taken goes with its parent. It changes nothing.
+func (f *Fleet) FindHost(ctx context.Context, id, parent string) (task.Host, error) {
 	if _, err := f.member.Self(); err != nil {
 		return task.Host{}, err
 	}
@@ -35,6 +35,9 @@ func (f *Fleet) FindHost(ctx context.Context, id string) (task.Host, error) {
 		return f.choose(ctx) // planning refuses it
 	}
 	holder, err := t.Holder(ctx)
+	if err == nil && holder.Host == "" && parent != "" {
+		return f.FindHost(ctx, parent, "")
+	}
 	if task.IsPermanent(err) || err == nil && holder.Host == "" {
 		return f.choose(ctx) // the next stage says if something is wrong with its record
 	} else if err != nil {
