@@ -63,12 +63,15 @@ func (s *session) checkpoint(ctx context.Context, exit *journal.Record) error {
 		}
 	}
 	// Its time counts as the task's, so it leaves the other steps most of that.
-	saving, cancel := context.WithTimeoutCause(ctx, min(transferTime, max(time.Second, s.timeLeft()/4)), errSlow)
+	most := min(transferTime, max(time.Second, s.timeLeft()/4))
+	saving, cancel := context.WithTimeoutCause(ctx, most, errSlow)
 	defer cancel()
 	room := min(s.file.Limits.Disk-s.diskUse()-store.DiskUse(string(s.archives())), freeSpace(s.sandboxDir())/2)
 	blob, err := s.save(saving, call, room)
+	sharing, cancel := context.WithTimeoutCause(ctx, most, errSlow)
+	defer cancel()
 	// It is of use on this host all the same.
-	if unshared := s.shareArchive(saving, blob); unshared != nil {
+	if unshared := errors.Join(s.shareArchive(sharing, blob), s.shareChain(sharing)); unshared != nil {
 		s.note("only this host has the checkpoint after this step: " + inert(unshared.Error()))
 	}
 	switch {

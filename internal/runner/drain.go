@@ -39,11 +39,11 @@ func (r *Runner) Load() int {
 }
 
 // stayOrGo returns errDraining if this host is stopping, and the task is between two
-// turns with all its work saved. A sub-task stays with its parent.
-func (s *session) stayOrGo() error {
+// turns with all its work in the bucket. A sub-task stays with its parent.
+func (s *session) stayOrGo(ctx context.Context) error {
 	p := s.book.progress()
 	saved := len(p.exits) == 0 || p.exits[len(p.exits)-1].Archive != nil
-	if s.runner.draining.Load() && !s.start.Delegated() && (!p.ready || saved && p.begun == len(p.exits)) {
+	if s.runner.draining.Load() && !s.start.Delegated() && (!p.ready || saved && p.begun == len(p.exits)) && s.shareChain(ctx) == nil {
 		return errDraining
 	}
 	return nil

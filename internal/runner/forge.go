@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"strings"
 
 	"github.com/sluice-run/sluice/integrations/github"
@@ -30,8 +31,14 @@ type gitHubServer struct {
 	Route gate.Route `json:"route"`
 }
 
+func (g gitHubServer) http() *http.Client { return gate.NewNetwork(g.Route).Client() }
+
 func (g gitHubServer) client(app int64, key string) (*github.Client, error) {
-	options := github.Options{URL: g.URL, API: g.API, HTTP: gate.NewNetwork(g.Route).Client(), App: app}
+	return g.clientOver(g.http(), app, key)
+}
+
+func (g gitHubServer) clientOver(carrier *http.Client, app int64, key string) (*github.Client, error) {
+	options := github.Options{URL: g.URL, API: g.API, HTTP: carrier, App: app}
 	if key != "" {
 		options.Key = []byte(key)
 	}

@@ -22,6 +22,9 @@ func (s *session) suspend(ctx context.Context) (err error) {
 	if leases.Pending != "" {
 		s.runner.retryLater(s.store.ID())
 	}
+	if s.runner.draining.Load() {
+		_ = s.shareChain(ctx) // without it, the next host goes back further
+	}
 	return errors.Join(err, unrevoked)
 }
 

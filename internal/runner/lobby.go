@@ -199,7 +199,7 @@ func (r *Runner) Admit(ctx context.Context, ref task.Ref, wait bool, stop <-chan
 			return task.Admission{}, err
 		}
 		for stay := time.After(lobbyStay); ; {
-			if err := s.stayOrGo(); err != nil {
+			if err := s.stayOrGo(ctx); err != nil {
 				return task.Admission{}, err
 			}
 			waiting, moved, err := r.lobby.apply(a)

@@ -136,16 +136,16 @@ func (c *setting) preparePush(ctx context.Context, p progress) (push publish.Pus
 	}
 	route := c.route
 	route.Private = push.Remote.Token != "" // the operator named this server
-	push.HTTP = gate.NewNetwork(route).Client()
+	push.HTTP = c.fenced(gate.NewNetwork(route).Client())
 	push.HTTP.Timeout = 0 // the stage has its own
 	if name := c.giteaRepo(); name != "" {
-		return push, publish.Gitea{Repo: gitea.New(gate.NewNetwork(route).Client(), c.config.Gitea.URL, name, push.Remote.Token)}, nil
+		return push, publish.Gitea{Repo: gitea.New(c.fenced(gate.NewNetwork(route).Client()), c.config.Gitea.URL, name, push.Remote.Token)}, nil
 	}
 	if c.forge == nil {
 		return push, nil, nil
 	}
 	hub := publish.GitHub{Repo: c.forge.repo, Token: push.Remote.Token}
-	if hub.Client, err = c.forge.server.client(0, ""); err != nil {
+	if hub.Client, err = c.forge.server.clientOver(c.fenced(c.forge.server.http()), 0, ""); err != nil {
 		return push, nil, err
 	}
 	if verified != taskfile.VerifiedAlways && verified != taskfile.VerifiedNever {

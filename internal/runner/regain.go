@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -40,6 +41,29 @@ func (s *session) shareArchive(ctx context.Context, blob task.Blob) error {
 		return nil
 	}
 	return s.store.Share(ctx, archivesDir, blob.SHA256)
+}
+
+// chain returns the archives that a new sandbox is filled from, in order.
+func (p progress) chain() (blobs []task.Blob) {
+	if p.setupArchive != nil {
+		blobs = append(blobs, *p.setupArchive)
+	}
+	for _, exit := range p.exits {
+		if exit.Archive != nil {
+			blobs = append(blobs, *exit.Archive)
+		}
+	}
+	return slices.DeleteFunc(blobs, func(b task.Blob) bool { return b == task.Blob{} })
+}
+
+// shareChain makes up for uploads that have failed, since a checkpoint is of no use to
+// another host without those before it.
+func (s *session) shareChain(ctx context.Context) error {
+	var names []string
+	for _, blob := range s.book.progress().chain() {
+		names = append(names, blob.SHA256)
+	}
+	return s.store.ShareMissing(ctx, archivesDir, names)
 }
 
 func packName(commit string) string { return filepath.Base(commit) + ".pack" }
@@ -78,14 +102,7 @@ func (s *session) regain(ctx context.Context) error {
 			return err
 		}
 	}
-	archives := []*task.Blob{p.setupArchive}
-	for _, exit := range p.exits {
-		archives = append(archives, exit.Archive)
-	}
-	for _, blob := range archives {
-		if blob == nil || *blob == (task.Blob{}) {
-			continue
-		}
+	for _, blob := range p.chain() {
 		// Without one, the task goes back further.
 		if err := s.store.Fetch(ctx, archivesDir, blob.SHA256); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("get a checkpoint from the bucket: %w", err)

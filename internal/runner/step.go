@@ -86,7 +86,7 @@ func (s *session) outcome(number int) task.StepOutcome {
 }
 
 func (s *session) runStep(ctx context.Context, turn task.Turn, stop <-chan struct{}) error {
-	if err := s.stayOrGo(); err != nil {
+	if err := s.stayOrGo(ctx); err != nil {
 		return err
 	}
 	c, err := s.setting()
