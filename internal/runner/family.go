@@ -55,24 +55,36 @@ const (
 // joinFamily must come before a task that has a parent or a sub-task uses anything.
 // The family is in memory for as long as one of its members is.
 func (s *session) joinFamily() error {
+	if s.joinKnown(nil) {
+		return nil
+	}
+	// This may wait for the bucket, which must not hold up the host's other tasks.
+	f := &family{root: s.start.Root(), members: map[string]tally{}}
+	if err := f.load(s.runner.home, f.root); err != nil {
+		return err
+	}
+	s.joinKnown(f)
+	return nil
+}
+
+// joinKnown joins the family that is in memory, or else loaded, and reports whether there was either.
+func (s *session) joinKnown(loaded *family) bool {
 	r := s.runner
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.book.family.Load() != nil {
-		return nil
+		return true
 	}
-	f := &family{root: s.start.Root(), members: map[string]tally{}}
+	f := loaded
 	for _, other := range r.sessions {
-		if known := other.book.family.Load(); known != nil && known.root == f.root {
-			s.book.join(known, s.start.Lineage)
-			return nil
+		if known := other.book.family.Load(); known != nil && known.root == s.start.Root() {
+			f = known
 		}
 	}
-	if err := f.load(r.home, f.root); err != nil {
-		return err
+	if f != nil {
+		s.book.join(f, s.start.Lineage)
 	}
-	s.book.join(f, s.start.Lineage)
-	return nil
+	return f != nil
 }
 
 func (b *book) join(f *family, lineage []task.Delegation) {

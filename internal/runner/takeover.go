@@ -208,7 +208,7 @@ func (s *session) closeAccounts(p progress) (cause string, err error) {
 	for _, exchange := range slices.Sorted(maps.Keys(flying.requests)) {
 		r := flying.requests[exchange]
 		last := journal.Record{Kind: journal.KindReply, Step: r.Step, Exchange: exchange, Action: r.Action, Approval: r.Approval,
-			Reason: "its host was lost, and its outcome is unknown"}
+			Reason: outcomeUnknown}
 		if r.Kind == journal.KindReply {
 			last.Kind = journal.KindClosed
 		}
