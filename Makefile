@@ -93,6 +93,7 @@ bench: setup need-npm ## Measure publishing on a large repository, and the audit
 	$(GO) run ./test/bench/audit bin/sluice
 	$(GO) run ./test/bench/scale
 	$(GO) run ./test/bench/traffic
+	$(GO) run ./test/bench/latency
 
 lint: need-go $(LINT) ## Run go vet and golangci-lint, on tests and every build tag too
 	$(GO) vet -tags integration,full $(PKG)
