@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sluice-run/sluice/policy/internal/glob"
 )
@@ -38,7 +39,8 @@ var (
 	}
 	repoName    = regexp.MustCompile(`^[a-z0-9][\w-]{0,99}/[\w.-]{1,100}$`)
 	repoPattern = regexp.MustCompile(`^(\*|[a-z0-9][\w-]{0,99}/[\w.*-]{1,100})$`)
-	refName     = regexp.MustCompile(`^refs/[^\pC\pZ*\x{FFFD}]{1,250}$`)
+	// refName takes megabytes to compile, which every command would wait for.
+	refName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^refs/[^\pC\pZ*\x{FFFD}]{1,250}$`) })
 )
 
 // gitHubUse is the text of a github action or rule: OPERATION REPOSITORY [REF…].
@@ -58,7 +60,7 @@ func GitHub(operation, repo string, own bool, ref string) Action {
 	switch {
 	case !slices.Contains(gitHubOperations, operation),
 		!repoName.MatchString(repo) && repo != GitHubUnknown && (!own || repo != selfRepo),
-		ref != "" && (operation != GitHubPush || ref != GitHubUnknown && !refName.MatchString(ref)):
+		ref != "" && (operation != GitHubPush || ref != GitHubUnknown && !refName().MatchString(ref)):
 		return Action{}
 	}
 	return Action{kind: kindGitHub, github: gitHubUse{operation: operation, repo: repo, refs: ref, self: own}}
@@ -102,7 +104,7 @@ func parseGitHubRule(text string) (Rule, error) {
 		if !strings.HasPrefix(ref, "refs/") {
 			refs[i] = "refs/heads/" + ref
 		}
-		if !refName.MatchString(strings.ReplaceAll(refs[i], "*", "x")) || strings.HasSuffix(ref, ",") {
+		if !refName().MatchString(strings.ReplaceAll(refs[i], "*", "x")) || strings.HasSuffix(ref, ",") {
 			return Rule{}, fmt.Errorf("%.40q is not a ref; write branches or full refs with spaces between them, as in bot/* refs/tags/v*", ref)
 		}
 	}

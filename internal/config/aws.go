@@ -17,10 +17,11 @@ type AWS struct {
 	Endpoint, STSEndpoint string
 }
 
-var (
-	roleARN    = regexp.MustCompile(`^arn:aws[a-z-]*:iam::[0-9]{12}:role/[\w+=,.@/-]{1,576}$`)
-	regionName = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}$`)
-	externalID = regexp.MustCompile(`^[\w+=,.@:/-]{2,1000}$`)
+// These are slow to compile, and most files have no use for them.
+const (
+	roleARN    = `^arn:aws[a-z-]*:iam::[0-9]{12}:role/[\w+=,.@/-]{1,576}$`
+	regionName = `^[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}$`
+	externalID = `^[\w+=,.@:/-]{2,1000}$`
 )
 
 // RegionIn returns the role's region, or else that of the environment.
@@ -30,10 +31,10 @@ func (a AWS) RegionIn(env Env) string {
 
 func readAWS(n yamlfile.Node) *AWS {
 	a := &AWS{}
-	matching := func(into *string, form *regexp.Regexp, example string) func(yamlfile.Node) {
+	matching := func(into *string, form, example string) func(yamlfile.Node) {
 		return func(n yamlfile.Node) {
 			var ok bool
-			if *into, ok = n.Word(); ok && !form.MatchString(*into) {
+			if *into, ok = n.Word(); ok && !regexp.MustCompile(form).MatchString(*into) {
 				n.Failf("%s is not in the form that AWS uses; write it like %s", n.Name(), example)
 			}
 		}

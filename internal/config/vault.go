@@ -83,12 +83,12 @@ func (r reader) readLocalSecret(n yamlfile.Node) Secret {
 	return secret
 }
 
-var vaultPath = regexp.MustCompile(`^[\w.@=+:/-]{1,1000}$`)
+var vaultPath = regexp.MustCompile(`^[\w.@=+:/-]+$`)
 
 func cleanVaultPath(text string) (string, bool) {
 	text = strings.Trim(text, "/")
 	segments := strings.Split(text, "/")
-	return text, vaultPath.MatchString(text) && !slices.Contains(segments, "..") && !slices.Contains(segments, ".")
+	return text, len(text) <= 1000 && vaultPath.MatchString(text) && !slices.Contains(segments, "..") && !slices.Contains(segments, ".")
 }
 
 func readVaultPath(n yamlfile.Node) string {

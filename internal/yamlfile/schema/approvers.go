@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sluice-run/sluice/internal/yamlfile"
 	"github.com/sluice-run/sluice/policy"
@@ -16,7 +17,7 @@ const (
 )
 
 var (
-	personName  = regexp.MustCompile(`^[\p{L}\p{N}][\p{L}\p{N}._ -]{0,63}$`)
+	personName  = regexp.MustCompile(`^[\p{L}\p{N}][\p{L}\p{N}._ -]*$`)
 	slackUser   = regexp.MustCompile(`^[UW][A-Z0-9]{2,20}$`)
 	slackGroup  = regexp.MustCompile(`^S[A-Z0-9]{2,20}$`)
 	githubLogin = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,38}$`)
@@ -113,7 +114,7 @@ func approverList(n yamlfile.Node) []policy.Approver {
 // PersonName reads one of the names under `people`. A fault gives "".
 func PersonName(n yamlfile.Node) string {
 	name, ok := n.Word()
-	if ok && !personName.MatchString(name) {
+	if ok && (!personName.MatchString(name) || utf8.RuneCountInString(name) > 64) {
 		n.Failf("%.40q is not a person's name; use up to 64 letters, digits, spaces, ., - and _, and write an account as {slack: ID} or {github: NAME}", name)
 		return ""
 	}
