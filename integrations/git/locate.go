@@ -51,6 +51,12 @@ func Locate(ctx context.Context, env []string, repo, cwd string) (location strin
 }
 
 func top(ctx context.Context, git program) (string, error) {
+	// One question is enough in a work tree, and anywhere else it fails.
+	if out, err := git.output(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree", "--show-toplevel"); err == nil {
+		if dir, ok := strings.CutPrefix(out, "sha1\ntrue\n"); ok {
+			return dir, nil
+		}
+	}
 	out, err := git.output(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree", "--is-bare-repository", "--absolute-git-dir")
 	if ctx.Err() != nil {
 		return "", ctx.Err()

@@ -1,11 +1,13 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Pin copies HEAD of a local repository into the mirror, and keeps it as the
@@ -20,16 +22,28 @@ func (m *Mirror) Pin(ctx context.Context, id string, dirty bool) (Base, error) {
 	}
 	repo := m.user.in(m.location)
 	return m.settle(ctx, id, func() (Base, error) {
-		base, err := m.copyHead(ctx, repo)
-		if err != nil {
+		// This also stops git from taking a repository above one that has gone.
+		if dir, err := top(ctx, repo); err != nil {
 			return Base{}, err
+		} else if want, _ := filepath.EvalSymlinks(m.location); dir != want {
+			return Base{}, permanent("%s is not the top of a git repository", m.location)
 		}
-		work, err := status(ctx, repo)
-		if err != nil {
-			return Base{}, err
+		var (
+			reading sync.WaitGroup
+			work    uncommitted
+			unread  error
+			tips    func(commit string) bool
+		)
+		reading.Go(func() {
+			work, unread = status(ctx, repo)
+			tips = defaultTips(ctx, repo)
+		})
+		base, err := m.copyHead(ctx, repo)
+		if reading.Wait(); err != nil || unread != nil {
+			return Base{}, cmp.Or(err, unread)
 		}
 		base.Uncommitted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(work.gone, work.present))))
-		base.Default = atDefault(ctx, repo, base.Commit)
+		base.Default = tips(base.Commit)
 		if !dirty || len(base.Uncommitted) == 0 {
 			return base, nil
 		}
@@ -43,26 +57,16 @@ func (m *Mirror) Pin(ctx context.Context, id string, dirty bool) (Base, error) {
 }
 
 func (m *Mirror) copyHead(ctx context.Context, repo program) (Base, error) {
-	// This also stops git from taking a repository above one that has gone.
-	if dir, err := top(ctx, repo); err != nil {
-		return Base{}, err
-	} else if want, _ := filepath.EvalSymlinks(m.location); dir != want {
-		return Base{}, permanent("%s is not the top of a git repository", m.location)
-	}
-	head, err := repo.output(ctx, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")
+	branch, err := repo.output(ctx, "branch", "--show-current")
 	if err != nil {
 		return Base{}, err
 	}
-	if head == "" {
-		return Base{}, permanent("%s has no commit on its current branch; make a first commit", m.location)
-	}
-	var base Base
-	if base.Branch, err = repo.output(ctx, "branch", "--show-current"); err != nil {
-		return Base{}, err
-	}
-	base.Commit, err = m.fetch(ctx, m.inside(m.user).set("protocol.file.allow", "always"), m.location, "HEAD")
+	commit, err := m.fetch(ctx, m.inside(m.user).set("protocol.file.allow", "always"), m.location, "HEAD")
 	if err == nil {
-		return base, nil
+		return Base{Commit: commit, Branch: branch}, nil
+	}
+	if head, unread := repo.output(ctx, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--"); unread == nil && head == "" {
+		return Base{}, permanent("%s has no commit on its current branch; make a first commit", m.location)
 	}
 	if partial, _ := repo.output(ctx, "config", "--get-regexp", `^remote\..*\.promisor$`); partial != "" {
 		return Base{}, permanent("%s is a partial clone that lacks some of its history; give its URL instead: %w", m.location, err)

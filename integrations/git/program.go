@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -66,10 +67,11 @@ func findProgram(ctx context.Context, env []string) (program, error) {
 		n := strconv.Itoa(i)
 		p = p.set(vars["GIT_CONFIG_KEY_"+n], vars["GIT_CONFIG_VALUE_"+n])
 	}
+	var file string
 	for _, dir := range filepath.SplitList(vars["PATH"]) {
 		path := filepath.Join(dir, "git")
 		if info, err := os.Stat(path); filepath.IsAbs(path) && err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			p.path = path
+			p.path, file = path, fmt.Sprint(path, info.Size(), info.ModTime())
 			break
 		}
 	}
@@ -79,6 +81,10 @@ func findProgram(ctx context.Context, env []string) (program, error) {
 	p = p.with("LC_ALL=C", "LANGUAGE=", "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never",
 		"GCM_INTERACTIVE=never", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1")
 
+	if known, ok := versions.Load(file); ok {
+		p.version = known.(int)
+		return p, nil
+	}
 	out, err := p.output(ctx, "version")
 	if err != nil {
 		return p, err
@@ -88,8 +94,12 @@ func findProgram(ctx context.Context, env []string) (program, error) {
 	if p.version = 100*major + minor; err != nil || p.version < minVersion {
 		return p, permanent("%s is %.40q; install git 2.32 or later", p.path, out)
 	}
+	versions.Store(file, p.version)
 	return p, nil
 }
+
+// versions has that of each usable git, by its path, size and time.
+var versions sync.Map
 
 // guards come after every other setting, so that they always hold.
 var guards = []setting{
