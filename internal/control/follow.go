@@ -53,6 +53,12 @@ func (c *Control) Follow(ctx context.Context, id string, watch Watch, send func(
 	if watch.Offset < 0 {
 		return Errorf(Invalid, "the offset cannot be negative")
 	}
+	var grown <-chan struct{}
+	if !watch.NoLog {
+		var stop func()
+		grown, stop = record.WatchLog()
+		defer stop()
+	}
 	var sent task.State
 	var closedAt time.Time
 	changedAt := time.Now()
@@ -98,10 +104,29 @@ func (c *Control) Follow(ctx context.Context, id string, watch Watch, send func(
 		if time.Since(changedAt) > 2*time.Second {
 			pause = pollQuiet
 		}
-		if err := sleep(ctx, pause); err != nil {
+		from = offset
+		if offset, err = relayLog(ctx, record, offset, grown, pause, send); err != nil {
 			return err
 		}
+		if offset != from {
+			changedAt = time.Now()
+		}
 	}
+}
+
+// relayLog spends a pause sending the log as it grows, and returns how far it got.
+func relayLog(ctx context.Context, record *store.Task, offset int64, grown <-chan struct{}, pause time.Duration, send func(Update) error) (_ int64, err error) {
+	for over := time.After(pause); err == nil; {
+		select {
+		case <-grown:
+			offset, err = sendLog(record, offset, send)
+		case <-over:
+			return offset, nil
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return offset, err
 }
 
 // ServerLog is the name of the background server's log in the state folder.

@@ -39,6 +39,7 @@ func (l *Log) Append(event task.Event) error {
 		return task.ErrMoved
 	}
 	defer l.task.FlushSoon()
+	defer l.task.logGrew()
 	f, err := os.OpenFile(l.task.Path(logFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
