@@ -26,6 +26,15 @@ func (t *run) pickUp(s stage) time.Duration {
 	return min(leastPickUp<<min(s.misses, 10), mostPickUp)
 }
 
+// hostQueue is where the task's stages go. Outside a cluster there is one host, and on
+// the workflow's own queue Temporal hands it a stage at once, without a poll.
+func (t *run) hostQueue() string {
+	if !t.start.Cluster {
+		return task.Queue
+	}
+	return t.queue
+}
+
 // findHost leads the task's stages to the machine that holds it or, if none that lives
 // does, to one that is to take it.
 func (t *run) findHost(ctx workflow.Context, summary string) error {

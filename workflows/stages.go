@@ -46,7 +46,7 @@ func execute[Out, In any](ctx workflow.Context, t *run, s stage, in In) (Out, er
 	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		ScheduleToStartTimeout: t.pickUp(s),
-		TaskQueue:              cmp.Or(s.queue, t.queue),
+		TaskQueue:              cmp.Or(s.queue, t.hostQueue()),
 		Summary:                s.summary,
 		StartToCloseTimeout:    cmp.Or(s.time, stageTime),
 		HeartbeatTimeout:       silence,

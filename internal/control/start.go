@@ -226,6 +226,7 @@ func (c *Control) launch(ctx context.Context, start task.Start) error {
 		TaskQueue:                                task.Queue,
 		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		EnableEagerStart:                         !start.Cluster,
 		StaticSummary:                            task.Code(start.Name, 150) + " on " + task.Code(task.RepoName(start.Repo.Location), 200),
 		StaticDetails:                            staticDetails(start),
 		TypedSearchAttributes:                    searchAttributes(start.State()),
