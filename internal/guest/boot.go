@@ -99,6 +99,8 @@ func bootVM() error {
 	if err := mountAll(mounts...); err != nil {
 		return err
 	}
+	// Otherwise each step waits for the kernel to let it into its group. An old kernel lacks this.
+	_ = unix.Mount("cgroup", cgroupRoot, "cgroup2", plain|unix.MS_REMOUNT, "favordynmods")
 	if err := assemble(func(image, scratch, target string) error { return overlay.Mount(image, scratch, target, "") }); err != nil {
 		return err
 	}

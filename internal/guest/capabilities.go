@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"syscall"
@@ -20,7 +21,9 @@ type caller func(trap, a1, a2, a3 uintptr) (r1, r2 uintptr, errno syscall.Errno)
 // keepCapabilities gives up all others for good, also for what is run later.
 func keepCapabilities(call caller, kept uint32) error {
 	for capability := range uintptr(64) {
-		if uint64(kept)&(1<<capability) != 0 {
+		// A call in all threads is slow, and they have the same to begin with.
+		had, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, capability, 0, 0, 0)
+		if uint64(kept)&(1<<capability) != 0 || err == nil && had == 0 || capability > unix.CAP_LAST_CAP && errors.Is(err, unix.EINVAL) {
 			continue
 		}
 		// A kernel calls those that it does not know invalid.

@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sluice-run/sluice/internal/wire"
 )
 
-// copyCommand puts this program in a root that is being put together, as the steps' `sluice`.
-func copyCommand(root string) error {
+// placeCommand puts this program in a root that is being put together, as the steps' `sluice`.
+func placeCommand(root string) error {
 	self, err := os.Open(os.Args[0])
 	if err != nil {
 		return err
@@ -24,8 +26,23 @@ func copyCommand(root string) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(copied, self)
+	if os.Getenv(wire.ChannelVariable) == wire.ChannelPipes || !lendSelf(copied.Name()) {
+		_, err = io.Copy(copied, self)
+	}
 	return errors.Join(err, copied.Close())
+}
+
+// lendSelf shows this program at a path, read-only, and reports whether it could. A
+// copy would add to every snapshot of a VM.
+func lendSelf(path string) bool {
+	if os.Chmod(os.Args[0], 0o755) != nil || unix.Mount(os.Args[0], path, "", unix.MS_BIND, "") != nil {
+		return false
+	}
+	if unix.Mount("", path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|plain, "") != nil {
+		_ = unix.Unmount(path, 0) // it was only just mounted
+		return false
+	}
+	return true
 }
 
 // linkCommand does the same in a root that has this program already.

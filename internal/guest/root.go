@@ -39,7 +39,7 @@ func assemble(layer func(image, scratch, target string) error) (err error) {
 	if err := mountAll(mounts...); err != nil {
 		return err
 	}
-	if err := copyCommand(nextRoot); err != nil {
+	if err := placeCommand(nextRoot); err != nil {
 		return err
 	}
 	for _, name := range namesIn(wire.ServicesVariable) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/sluice-run/sluice/integrations/git"
@@ -252,6 +251,8 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	if spec.Mounts, err = c.agentMounts(ctx); err != nil {
 		return err
 	}
+	workspace, stop := c.exportAhead(ctx, mirror)
+	defer stop()
 	if err := driver.Start(ctx, s.sandboxDir(), spec); err != nil {
 		return err
 	}
@@ -261,9 +262,7 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	err = s.link.Prepare(ctx, wire.Prepare{
 		Hostname: spec.Hostname, Env: root.Env, Memory: spec.Memory, Processes: spec.Processes,
 		Files: c.tools().Files, Tunnels: c.file.Policy(nil, -1).Tunnels(),
-	}, func(w io.Writer) error {
-		return gitError(mirror.Export(ctx, git.Base{Commit: base.Commit, Branch: base.Branch, Dirty: base.Dirty}, c.origin(), w))
-	})
+	}, workspace)
 	if err != nil {
 		return s.explain(ctx, err)
 	}

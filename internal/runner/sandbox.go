@@ -50,12 +50,9 @@ func (s *session) wake(ctx context.Context, rules *gate.Rules) error {
 	}
 	ctx, cancel := s.inTime(ctx, answerTime)
 	defer cancel()
-	err := s.box().Thaw(ctx)
-	if err == nil && s.link == nil {
-		err = s.connect(ctx, rules)
-	}
-	if err == nil {
-		err = s.link.Sync(ctx)
+	var err error
+	if !s.running || s.link == nil {
+		err = s.thaw(ctx, rules)
 	}
 	// Where clocks run through a pause, a client may give up the moment that it goes on.
 	if err == nil && !s.book.progress().placement.Snapshots && s.book.holds() {
@@ -65,6 +62,18 @@ func (s *session) wake(ctx context.Context, rules *gate.Rules) error {
 		s.book.release()
 	}
 	return s.explain(ctx, err)
+}
+
+// thaw lets the sandbox run, on a link and with its clock set.
+func (s *session) thaw(ctx context.Context, rules *gate.Rules) error {
+	err := s.box().Thaw(ctx)
+	if err == nil && s.link == nil {
+		err = s.connect(ctx, rules)
+	}
+	if err != nil {
+		return err
+	}
+	return s.link.Sync(ctx)
 }
 
 func (s *session) connect(ctx context.Context, rules *gate.Rules) error {

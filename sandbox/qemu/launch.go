@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sluice-run/sluice/internal/jail"
 	"github.com/sluice-run/sluice/sandbox/internal/cgroup"
@@ -86,18 +89,52 @@ func confine(plan jail.Plan, v microvm.VM, m microvm.Manifest, own, inputs []str
 	return plan, v.Lend(user, writable, readable)
 }
 
-// ownFiles lists QEMU's program, libraries, modules and firmware. It is asked
-// each time, because an upgrade may come between parking and restoring.
-func ownFiles(ctx context.Context, program string) ([]string, error) {
-	paths := []string{program, "/etc/ld.so.cache"}
+const loaderCache = "/etc/ld.so.cache"
+
+// traced has the last list of libraries, and the state of the files that it was made from.
+var traced struct {
+	sync.Mutex
+	libraries []string
+	state     string
+}
+
+// libraries asks the loader again whenever a file has changed, because an upgrade may
+// come between parking and restoring.
+func libraries(ctx context.Context, program string) ([]string, error) {
+	traced.Lock()
+	defer traced.Unlock()
+	if traced.state == stateOf(program, traced.libraries) {
+		return traced.libraries, nil
+	}
 	// The loader lists what it would load, and ends. A static QEMU gives its version.
 	trace := exec.CommandContext(ctx, program, "--version")
 	trace.Env = []string{"LD_TRACE_LOADED_OBJECTS=1"}
-	libraries, err := trace.Output()
+	out, err := trace.Output()
 	if err != nil {
 		return nil, fmt.Errorf("list the libraries of %s: %w", program, err)
 	}
-	paths = append(paths, strings.Fields(string(libraries))...)
+	traced.libraries = slices.DeleteFunc(strings.Fields(string(out)), func(word string) bool { return !filepath.IsAbs(word) })
+	traced.state = stateOf(program, traced.libraries)
+	return traced.libraries, nil
+}
+
+func stateOf(program string, libraries []string) string {
+	var state strings.Builder
+	for _, path := range append([]string{program, loaderCache}, libraries...) {
+		var st unix.Stat_t
+		_ = unix.Stat(path, &st) // a missing file is a state too
+		fmt.Fprintln(&state, path, st.Ino, st.Ctim)
+	}
+	return state.String()
+}
+
+// ownFiles lists QEMU's program, libraries, modules and firmware.
+func ownFiles(ctx context.Context, program string) ([]string, error) {
+	paths, err := libraries(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	paths = append([]string{program, loaderCache}, paths...)
 	resolved, err := filepath.EvalSymlinks(program)
 	if err != nil {
 		return nil, err
@@ -109,6 +146,6 @@ func ownFiles(ctx context.Context, program string) ([]string, error) {
 	}
 	return slices.DeleteFunc(paths, func(path string) bool {
 		_, err := os.Stat(path)
-		return !filepath.IsAbs(path) || err != nil
+		return err != nil
 	}), nil
 }

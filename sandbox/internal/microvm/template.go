@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,21 +60,42 @@ var errNoTemplate = errors.New("the VM template cannot be kept in the cache")
 
 // templateKey covers all that a template depends on, down to the host's processor and kernel.
 func (k Maker) templateKey(m Manifest) (string, error) {
-	guest, err := os.ReadFile(k.Tools.Guest)
+	guest, err := digestOf(k.Tools.Guest)
 	if err != nil {
 		return "", err
 	}
-	sum := sha256.Sum256(fmt.Appendf(guest, "%q %q %q", fmt.Sprint(m), k.KernelArgs, hostIdentity()))
+	sum := sha256.Sum256(fmt.Appendf(guest[:], "%q %q %q", fmt.Sprint(m), k.KernelArgs, hostIdentity()))
 	return hex.EncodeToString(sum[:12]), nil
 }
 
-func hostIdentity() string {
+// digests has that of each program that has been read, by its inode and when that changed.
+var digests sync.Map
+
+func digestOf(path string) (sum [sha256.Size]byte, err error) {
+	var st unix.Stat_t
+	if err := unix.Stat(path, &st); err != nil {
+		return sum, &fs.PathError{Op: "stat", Path: path, Err: err}
+	}
+	version := fmt.Sprint(st.Dev, st.Ino, st.Size, st.Ctim)
+	if known, ok := digests.Load(version); ok {
+		return known.([sha256.Size]byte), nil
+	}
+	program, err := os.ReadFile(path)
+	if err != nil {
+		return sum, err
+	}
+	sum = sha256.Sum256(program)
+	digests.Store(version, sum)
+	return sum, nil
+}
+
+var hostIdentity = sync.OnceValue(func() string {
 	info, _ := os.ReadFile("/proc/cpuinfo") // without it, the key is only coarser
 	_, rest, _ := strings.Cut(string(info), "\nflags")
 	flags, _, _ := strings.Cut(rest, "\n")
 	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	return flags + string(release)
-}
+})
 
 func (k Maker) locked(ctx context.Context, name string, how int, work func() error) error {
 	if err := os.MkdirAll(k.templates(), 0o700); err != nil {
