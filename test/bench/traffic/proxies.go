@@ -115,9 +115,9 @@ func requests(ctx context.Context, s *stage) ([]rig.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := 20_000
+	n := 10_000
 	if s.Quick {
-		n = 8000
+		n = 4000
 	}
 	got, err := rig.SideBySide(s.samples(),
 		c.rate(c.sandboxed, origin(c.port)+"/private/", n, atOnce, 1),

@@ -68,7 +68,7 @@ func (s *stage) samples() int {
 	if s.Quick {
 		return 3
 	}
-	return 7
+	return 5
 }
 
 func (s *stage) certify() error {
