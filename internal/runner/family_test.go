@@ -2,10 +2,12 @@ package runner
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/sluice-run/sluice/integrations/mcp"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/gate"
 	"github.com/sluice-run/sluice/internal/journal"
@@ -241,6 +243,31 @@ func TestHostToolsAreRefusedBeforeTheyRun(t *testing.T) {
 		got := box.Claim(http.MethodPost, u).Read(nil, []byte(c.arguments)).Refusal
 		if (got == "") != (c.refusal == "") || !strings.Contains(got, c.refusal) {
 			t.Errorf("%s %.80s: the refusal is %q", c.tool, c.arguments, got)
+		}
+	}
+}
+
+func TestAsksAboutToolsAreTheFamilys(t *testing.T) {
+	offered := func(m member, instructions string) offer {
+		o, err := mcpServer{setting: m.setting, MCPServer: m.file.MCP[0]}.consider(t.Context(), mcp.Listing{Instructions: instructions})
+		m.must(err)
+		return o
+	}
+	for limit, want := range map[int]int{3: 3, 50: 1 + maxToolAsks} {
+		root := newRoot(t, fmt.Sprintf("limits: {asks: %d}\nmcp: {tracker: {url: 'https://tracker.test/mcp'}}", limit))
+		members, asked := []member{root.child(taskfile.SubTask{}), root.child(taskfile.SubTask{})}, 0
+		for i := range 2 * maxToolAsks {
+			m := members[i%2]
+			if id, err := m.askTools(t.Context(), "", offered(m, fmt.Sprint(i))); err == nil {
+				m.write(journal.Record{Kind: journal.KindDecision, Approval: id, Verdict: denial, Reason: "no"})
+				asked++
+			}
+		}
+		if asked != want {
+			t.Errorf("with a limit of %d, the family asked %d times, want %d", limit, asked, want)
+		}
+		if offered(root, "0").refusal == "" {
+			t.Error("a no to one member does not hold for another")
 		}
 	}
 }

@@ -34,12 +34,18 @@ func (b *book) pin(server string) (task.Pin, bool) {
 	return task.Pin{}, false
 }
 
-// askAbout returns the latest ask that has a pin of some kind. Its ID is empty if there is none.
+// askAbout returns the task's latest ask that has a pin of some kind, or else one that was
+// refused elsewhere in its family. Its ID is empty if there is none.
 func (b *book) askAbout(match func(task.Pin) bool) askEntry {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if e := b.askAboutLocked(match); e != nil {
 		return *e
+	}
+	for _, e := range b.relatives().asks {
+		if e.refusal != "" && slices.ContainsFunc(e.Pins, match) {
+			return *e
+		}
 	}
 	return askEntry{}
 }
@@ -204,21 +210,21 @@ func (c *setting) askTools(ctx context.Context, note string, offers ...offer) (s
 	if id, err = b.toolsAskedLocked(offers[0]); id != "" || err != nil {
 		return id, err
 	}
-	if id, err = c.askLocked(0, ask); err == nil {
-		b.pause()
+	if id, err = c.holdLocked(0, ask); err != nil {
+		return "", gate.Refusal(fmt.Sprintf("the list of tools of %s is not trusted: %v", offers[0].Name, err))
 	}
-	return id, err
+	return id, nil
 }
 
 // toolsAskedLocked returns the ID of an earlier ask about an offer. Without one, it
-// fails if the task may make no more.
+// fails if the family may make no more.
 func (b *book) toolsAskedLocked(o offer) (string, error) {
 	if e := b.askAboutLocked(o.is); e != nil {
 		return e.ID, nil
 	}
 	// Each server in the sandbox has a first ask of its own.
 	asks, servers := 0, map[string]bool{}
-	for _, e := range b.asks {
+	for _, e := range b.familyAsks() {
 		if e.Kind == task.AskPin && servers[e.Pins[0].Server] {
 			asks++
 		} else if e.Kind == task.AskPin {
