@@ -44,7 +44,7 @@ linters:
     depguard:
       rules:
         embedded:
-          files: [$all, "!**/cmd/sluice/*.go", "!**/internal/embedded/**"]
+          files: [$all, "!**/cmd/sluice/*.go", "!**/internal/embedded/**", "!**/test/temporal/**"]
           deny:
             - pkg: github.com/sluice-run/sluice/internal/embedded
               desc: only cmd/sluice links the Temporal server, which takes minutes to build
@@ -139,6 +139,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -182,6 +183,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -225,6 +227,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -297,6 +300,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -339,6 +343,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -379,6 +384,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -412,6 +418,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -456,6 +463,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
@@ -484,6 +492,7 @@ linters:
             - ${config-path}/internal/access/**
             - ${config-path}/internal/backup/**
             - ${config-path}/internal/watch/**
+            - ${config-path}/internal/arguments/**
             - ${config-path}/internal/wasi/**
             - "!$test"
           allow:
@@ -501,6 +510,7 @@ linters:
             - github.com/sluice-run/sluice/internal/access
             - github.com/sluice-run/sluice/internal/backup
             - github.com/sluice-run/sluice/internal/watch
+            - github.com/sluice-run/sluice/internal/arguments
             - github.com/sluice-run/sluice/internal/wasi
             - github.com/sluice-run/sluice/internal/task$
             - github.com/sluice-run/sluice/internal/inert
