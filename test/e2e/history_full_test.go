@@ -22,8 +22,8 @@ scope: {allow: [{http: GET http://api.test/**}]}
 limits: {asks: %[2]d, time: 2h, memory: 512MiB, cpus: 1, disk: 2GiB}
 steps:
   - run: |
-      curl -fsS --parallel --parallel-max 16 'http://api.test/v1/items/[1-%[1]d]' >/dev/null
       for n in $(seq %[2]d); do curl -fsS -d $n http://api.test/v1/refunds/$n >/dev/null; done
+      curl -fsS --parallel --parallel-max 16 'http://api.test/v1/items/[1-%[1]d]' >/dev/null
 `, requests, approvals))
 	client := api.NewClient(s.store())
 	for {
