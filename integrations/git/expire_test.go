@@ -19,7 +19,7 @@ func TestExpireSparesWhatIsInUseOrNew(t *testing.T) {
 	if removed, kept := expire(soon); removed != 0 || !kept {
 		t.Errorf("with a task at work: %d removed, and its commit kept is %v", removed, kept)
 	}
-	check(t, m.Release(t.Context(), "task"))
+	check(t, Release(t.Context(), Options{Dir: filepath.Dir(m.dir), Env: testEnv()}, "task"))
 	if removed, kept := expire(time.Now().Add(-time.Hour)); removed != 0 || !kept {
 		t.Errorf("while it is new: %d removed, and its commit kept is %v", removed, kept)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sluice-run/sluice/integrations/git"
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/lease"
 	"github.com/sluice-run/sluice/internal/task"
@@ -153,15 +154,11 @@ func (r *Runner) End(ctx context.Context, id string, ending task.Ending) (task.L
 	}))
 }
 
-// release lets the mirror drop the task's commits. Failing costs only room.
+// release lets the mirror drop the task's commits. A task that was never planned may
+// have some too, since a local repository is copied at the start. Failing costs only room.
 func (s *session) release(ctx context.Context) {
-	origin, err := s.store.Origin()
-	if err != nil || s.planned() != nil {
-		return
-	}
-	if mirror, err := s.mirror(ctx, origin.Env); err == nil {
-		_ = mirror.Release(ctx, s.store.ID())
-	}
+	origin, _ := s.store.Origin() // it only says where git is
+	_ = git.Release(ctx, git.Options{Dir: s.runner.home.Path("mirrors"), Env: origin.Env}, s.store.ID())
 }
 
 // Suspend parks every sandbox and revokes every lease, for a halt or a worker
