@@ -106,6 +106,9 @@ func TestSoak(t *testing.T) {
 	}
 	equal(t, "processes under the state folder", processesUnder(s.home), nil)
 	equal(t, "the state folder, less what is kept", s.listFolder(), folder)
+	for _, pattern := range []string{"live/*", "outbox/*", "mirrors/*/sluice-*/*", "mirrors/*/refs/sluice/*/*"} {
+		equal(t, pattern, s.glob(pattern), nil)
+	}
 	for _, kept := range keptFolders {
 		t.Logf("%-28s %8d KB a task", kept, store.DiskUse(filepath.Join(s.home, kept))/int64(len(s.ids))/1000)
 	}
@@ -274,7 +277,7 @@ func (s *soak) listFolder() []string {
 	for _, path := range s.glob("tasks/*/*") {
 		names["tasks/ID/"+filepath.Base(path)] = true
 	}
-	for _, pattern := range []string{"*", "live/*", "outbox/*", "temporal/*", "mirrors/*/*", "mirrors/*/sluice-*/*", "mirrors/*/refs/sluice/*/*"} {
+	for _, pattern := range []string{"*", "temporal/*", "mirrors/*/*"} {
 		for _, path := range s.glob(pattern) {
 			names[strings.TrimPrefix(path, s.home+"/")] = true
 		}
