@@ -114,7 +114,7 @@ func TestSoak(t *testing.T) {
 	}
 
 	const day = 24 * time.Hour
-	expired, err := control.New(s.store(), s.workflows).Expire(t.Context(), "sluice", config.Retention{Tasks: day, Evidence: day}, time.Now().Add(2*day))
+	expired, err := control.New(s.store(), s.workflows).Expire(t.Context(), "sluice", &config.Config{Retention: config.Retention{Tasks: day, Evidence: day}}, time.Now().Add(2*day))
 	must(t, err)
 	equal(t, "what retention removes", expired, control.Expired{Tasks: len(s.ids), Bundles: len(s.ids), Mirrors: 1})
 	equal(t, "records and mirrors after retention", slices.Concat(s.glob("tasks/*"), s.glob("mirrors/*")), nil)
