@@ -90,7 +90,7 @@ func (w *world) call(tool, arguments string) string {
 	out := must(http.NewRequestWithContext(w.t.Context(), http.MethodPost, reading.Upstream.String(), bytes.NewReader(c.Body())))
 	out.Header = reading.Header
 	out.Header.Set("Authorization", "Bearer "+w.token)
-	reply := must(c.(gate.Carrier).Carry(w.client.Errand.Network.Client().Transport, out))
+	reply := must(c.(gate.Carrier).Carry(w.client.Errand.Network.Client().Transport, out)) //nolint:bodyclose // it cannot see through must
 	defer reply.Body.Close()
 	return string(must(io.ReadAll(reply.Body)))
 }

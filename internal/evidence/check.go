@@ -49,7 +49,7 @@ func (l Ledger) Check(ctx context.Context, head []byte) (Report, error) {
 		err = c.bundles(ctx)
 	}
 	if err == nil {
-		err = c.unlisted(ctx, claims)
+		c.unlisted(ctx, claims)
 	}
 	if c.head.Number > c.report.Entries {
 		c.fault(CutOff, c.report.Entries+1, "the ledger ends at entry %d, and the head is entry %d, of %s", c.report.Entries, c.head.Number, c.head.Time.Format(time.RFC3339))
@@ -149,7 +149,7 @@ func (c *checker) bundles(ctx context.Context) error {
 }
 
 // unlisted finds the tasks that were given a bundle, and have no entry.
-func (c *checker) unlisted(ctx context.Context, claims []bucket.Entry) error {
+func (c *checker) unlisted(ctx context.Context, claims []bucket.Entry) {
 	for _, object := range claims {
 		id := strings.TrimSuffix(path.Base(object.Key), ".json")
 		if c.entryOf[id] > 0 {
@@ -165,5 +165,4 @@ func (c *checker) unlisted(ctx context.Context, claims []bucket.Entry) error {
 				Message: fmt.Sprintf("task %s was given a bundle, and has no entry; unless a server that crashed has yet to start again, that was dropped", id)})
 		}
 	}
-	return nil
 }

@@ -73,11 +73,12 @@ func readPatch(patch io.Reader, each func(edit)) (Fingerprint, error) {
 		case bytes.Contains(line, []byte(" mode ")) && line[0] != '+' && line[0] != '-':
 			note(line)
 		}
-		if errors.Is(err, io.EOF) && file == nil {
+		switch {
+		case errors.Is(err, io.EOF) && file == nil:
 			return Fingerprint{}, nil
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return Fingerprint{Patch: hex.EncodeToString(whole.Sum(nil)), Lines: hex.EncodeToString(changed.Sum(nil))}, nil
-		} else if err != nil {
+		case err != nil:
 			return Fingerprint{}, err
 		}
 	}

@@ -177,7 +177,7 @@ func (s *summariser) decide(r journal.Record) {
 	var d task.Decision
 	if r.Decision != nil {
 		d, _ = r.Decision.Unverified() // the runner checked it before it wrote it down
-		a.Outcome, a.By, a.Reason = "denied", append(d.With, d.By), fmt.Sprintf("%.*s", maxText, d.Reason)
+		a.Outcome, a.By, a.Reason = "denied", append(slices.Clone(d.With), d.By), fmt.Sprintf("%.*s", maxText, d.Reason)
 		if d.ForTask {
 			a.Rule = s.offered[a.ID]
 		}

@@ -40,8 +40,8 @@ func TestP9RecordsShareASyncThatBeganAfterThem(t *testing.T) {
 	disk.result <- nil
 	must(0, <-first)
 	select {
-	case <-second:
-		t.Fatal("a record counts as synced by a sync that began before it")
+	case err := <-second:
+		t.Fatalf("a record counts as synced by a sync that began before it: %v", err)
 	case <-disk.began:
 	}
 	disk.result <- nil

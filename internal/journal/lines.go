@@ -34,7 +34,8 @@ func Lines(dir string, yield func(line []byte) bool) (torn []Tear, err error) {
 		for ; err == nil && yield(line); count++ {
 			line, err = lines.ReadBytes('\n')
 		}
-		if f.Close(); !errors.Is(err, io.EOF) {
+		_ = f.Close() // it was only read
+		if !errors.Is(err, io.EOF) {
 			return torn, err
 		}
 		if len(line) > 0 {

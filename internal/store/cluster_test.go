@@ -34,16 +34,16 @@ func holder(t *testing.T, objects bucket.Bucket) *Task {
 	return a
 }
 
-func (t *Task) add(name, text string) error {
-	f := must(os.OpenFile(t.Path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
+func (t *Task) add(text string) error {
+	f := must(os.OpenFile(t.Path(segment), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
 	must(f.WriteString(text))
 	must(0, f.Close())
 	return t.Flush()
 }
 
-func (t *Task) text(name string) string {
+func (t *Task) text() string {
 	must(0, t.Refresh(context.Background()))
-	return string(must(os.ReadFile(t.Path(name))))
+	return string(must(os.ReadFile(t.Path(segment))))
 }
 
 // lose has the cluster forget a machine, which does not learn of it.
@@ -58,9 +58,9 @@ func TestP7ATaskFollowsToAnotherMachineAndTheLastIsFenced(t *testing.T) {
 	must(0, errors.Join(a.Seal("lease-1", []byte("a token")), a.Seal("lease-2", nil), a.Erase("lease-2"),
 		WriteFile(a.LivePath(LeasesFile), []byte("[1]")), WriteFile(a.LivePath("saved"), []byte("files")), a.Share(ctx, "saved")))
 	long := strings.Repeat("x", 2*chunkBytes) + "\n"
-	must(0, a.add(segment, long))
+	must(0, a.add(long))
 	for range 2 * readAhead {
-		must(0, a.add(segment, "a\n"))
+		must(0, a.add("a\n"))
 	}
 	if err := b.Take(ctx); !errors.Is(err, task.ErrMoved) {
 		t.Fatalf("it was taken from a machine that lives: %v", err)
@@ -76,7 +76,7 @@ func TestP7ATaskFollowsToAnotherMachineAndTheLastIsFenced(t *testing.T) {
 	if a.Held() != nil {
 		t.Fatal("only the bucket should stop the first machine")
 	}
-	for name, err := range map[string]error{"append": a.add(segment, "stale\n"), "erase": a.Erase("lease-1"), "seal": a.Seal("lease-3", nil)} {
+	for name, err := range map[string]error{"append": a.add("stale\n"), "erase": a.Erase("lease-1"), "seal": a.Seal("lease-3", nil)} {
 		if !errors.Is(err, task.ErrMoved) {
 			t.Errorf("the first machine could still %s: %v", name, err)
 		}
@@ -84,12 +84,12 @@ func TestP7ATaskFollowsToAnotherMachineAndTheLastIsFenced(t *testing.T) {
 	if err := a.Finish(); !errors.Is(err, task.ErrMoved) || b.Finished(ctx) || len(must(objects.List(ctx, secretsDir, ""))) != 1 {
 		t.Errorf("the first machine finished the task, or touched its secrets: %v", err)
 	}
-	must(0, b.add(segment, "b\n"))
+	must(0, b.add("b\n"))
 	if err := a.Take(ctx); !errors.Is(err, ErrOvertaken) {
 		t.Fatal(err)
 	}
 	must(0, a.Drop(ctx))
-	if want := long + strings.Repeat("a\n", 2*readAhead) + "b\n"; a.text(segment) != want || b.text(segment) != want {
+	if want := long + strings.Repeat("a\n", 2*readAhead) + "b\n"; a.text() != want || b.text() != want {
 		t.Error("the copies differ from what was flushed")
 	}
 
@@ -102,11 +102,11 @@ func TestP7ATaskFollowsToAnotherMachineAndTheLastIsFenced(t *testing.T) {
 func TestP7ARestartKeepsTheLiveFolderAndSendsWhatWasLeft(t *testing.T) {
 	objects := bucket.Folder(t.TempDir())
 	a, reader := holder(t, objects), joinAt(t, t.TempDir(), objects)
-	must(0, errors.Join(a.add(segment, "sent\n"), WriteFile(a.LivePath("sandbox"), nil), WriteFile(a.Path(segment), []byte("sent\nleft\n"))))
+	must(0, errors.Join(a.add("sent\n"), WriteFile(a.LivePath("sandbox"), nil), WriteFile(a.Path(segment), []byte("sent\nleft\n"))))
 	again := joinAt(t, a.home.Path(), objects)
 	must(0, errors.Join(again.Take(t.Context()), again.Flush()))
-	if _, err := os.Stat(again.LivePath("sandbox")); err != nil || reader.text(segment) != "sent\nleft\n" {
-		t.Errorf("%v, %q", err, reader.text(segment))
+	if _, err := os.Stat(again.LivePath("sandbox")); err != nil || reader.text() != "sent\nleft\n" {
+		t.Errorf("%v, %q", err, reader.text())
 	}
 	must(0, errors.Join(again.Release(t.Context()), reader.Take(t.Context())))
 }
@@ -128,15 +128,15 @@ func (d *deaf) Swap(ctx context.Context, key string, old bucket.Version, data []
 func TestP9ALostReplyRefusesTheActionAndRepeatsNothing(t *testing.T) {
 	objects := &deaf{Bucket: bucket.Folder(t.TempDir())}
 	a, reader := holder(t, objects), joinAt(t, t.TempDir(), objects)
-	if objects.on.Store(true); a.add(segment, "1\n") == nil {
+	if objects.on.Store(true); a.add("1\n") == nil {
 		t.Error("a flush succeeded with no word from the bucket")
 	}
 	objects.on.Store(false)
-	if must(0, a.add(segment, "2\n")); reader.text(segment) != "1\n2\n" {
-		t.Errorf("got %q", reader.text(segment))
+	if must(0, a.add("2\n")); reader.text() != "1\n2\n" {
+		t.Errorf("got %q", reader.text())
 	}
 	must(0, objects.Delete(t.Context(), a.chunkKey(2)))
-	must(0, a.add(segment, "3\n"))
+	must(0, a.add("3\n"))
 	if err := joinAt(t, t.TempDir(), objects).Refresh(t.Context()); err == nil || !strings.Contains(err.Error(), "missing") {
 		t.Errorf("with a chunk gone: %v", err)
 	}

@@ -34,7 +34,7 @@ const (
 
 	cursorFile = "cursor.json"
 	logFile    = "log.jsonl"
-	// LeasesFile, in a live folder, follows the task to another machine when it is flushed.
+	// LeasesFile is in a live folder, and follows the task to another machine when it is flushed.
 	LeasesFile = "leases.json"
 )
 

@@ -87,9 +87,9 @@ func (m *machine) hostsOf(id string) (hosts []string) {
 	return hosts
 }
 
-func (m *machine) waits(id string, n int) task.Ask {
+func (m *machine) waits(id string) task.Ask {
 	m.t.Helper()
-	m.asked(id, n)
+	m.asked(id, 1)
 	return m.until(id, "parking", func(s task.State) bool { return s.Parked && len(s.Approvals) > 0 }).Approvals[0]
 }
 
@@ -159,7 +159,7 @@ func (r *rig) mistakes() {
 func (r *rig) intrusion() {
 	t, temporal := r.t, r.intruder()
 	id := r.one.start("credentials: [billing]"+oneStep("curl -sS -d x http://api.test/v1/real"), "--repo", repoURL)
-	ask := r.two.waits(id, 1)
+	ask := r.two.waits(id)
 	_, stranger, err := ed25519.GenerateKey(nil)
 	must(t, err)
 
@@ -174,9 +174,9 @@ func (r *rig) intrusion() {
 
 	first, err := temporal.GetWorkflowHistory(t.Context(), id, "", false, 0).Next()
 	must(t, err)
-	var real task.Signed[task.Start]
-	must(t, converter.GetDefaultDataConverter().FromPayloads(first.GetWorkflowExecutionStartedEventAttributes().GetInput(), &real))
-	start, err := real.Unverified()
+	var signedStart task.Signed[task.Start]
+	must(t, converter.GetDefaultDataConverter().FromPayloads(first.GetWorkflowExecutionStartedEventAttributes().GetInput(), &signedStart))
+	start, err := signedStart.Unverified()
 	must(t, err)
 	minted := len(r.github.Tokens())
 	begin := func(id string, signed task.Signed[task.Start], queue string, shown task.State) client.WorkflowRun {
@@ -190,13 +190,13 @@ func (r *rig) intrusion() {
 		must(t, err)
 		contains(t, fmt.Sprint(begin(start.ID, forged, task.Queue, start.State()).Get(t.Context(), nil)), "no such task")
 	}
-	contains(t, fmt.Sprint(begin(task.NewID(), real, task.Queue, start.State()).Get(t.Context(), nil)), "no such task")
+	contains(t, fmt.Sprint(begin(task.NewID(), signedStart, task.Queue, start.State()).Get(t.Context(), nil)), "no such task")
 
 	// A workflow that nobody runs shows what it likes: here, other words for the real ask.
 	decoy, shown := task.NewID(), start.State()
 	shown.Status, shown.Approvals = task.Waiting, []task.Ask{ask}
 	shown.Approvals[0].Action = "GET http://api.test/harmless"
-	begin(decoy, real, "nobody", shown)
+	begin(decoy, signedStart, "nobody", shown)
 	equal(t, "what the decoy shows", r.one.show(decoy).Approvals[0].Action, ask.Action)
 	must(t, temporal.TerminateWorkflow(t.Context(), decoy, "", ""))
 
@@ -212,13 +212,13 @@ func (r *rig) killed() {
 	i := r.openIssue("It crashes", "Mend it.")
 	i.label("grace", "sluice")
 	fix := i.task(1)
-	publish := r.one.waits(fix, 1)
+	publish := r.one.waits(fix)
 	card := r.slack.card(publish.ID, "Waiting")
 	contains(t, r.slack.answer(inSlack.eve, card, "approve"), "not one of its approvers")
 	contains(t, r.slack.answer(inSlack.ada, card, "approve"), "waits for more")
 
 	parked := r.two.start(twoSteps("curl -fsS -d x http://api.test/v1/refund"), "--repo", repoURL)
-	refund := r.one.waits(parked, 1)
+	refund := r.one.waits(parked)
 	running := r.one.start(twoSteps("curl -sS -m 600 -d x http://sink.test/pay; echo done >second"), "--repo", repoURL)
 	terminated := r.two.start(mayDoAll+oneStep("echo begun; sleep 600"), "--repo", repoURL)
 	r.one.printed(terminated, "begun")
@@ -233,7 +233,7 @@ func (r *rig) killed() {
 	eventually(t, "the tokens to be revoked", func() bool { return r.goodTokens() == 0 })
 	t.Logf("its tokens were revoked after %s", time.Since(died).Round(time.Second))
 
-	again := r.two.waits(running, 1)
+	again := r.two.waits(running)
 	t.Logf("its step had run again after %s", time.Since(died).Round(time.Second))
 	contains(t, again.Reason, "already sent")
 	r.two.sluice(0, "deny", again.ID)
@@ -334,7 +334,7 @@ func (r *rig) serverKilled() {
 	i := r.openIssue("It crashes again", "Mend it.")
 	i.label("grace", "sluice")
 	id := i.task(1)
-	ask := r.two.waits(id, 1)
+	ask := r.two.waits(id)
 	contains(r.t, r.slack.answer(inSlack.bob, r.slack.card(ask.ID, "Waiting"), "deny", "not now"), "denied by bob")
 	equal(r.t, "its status", r.two.ends(3, id).Status, task.Denied)
 	i.shows("status "+id, "denied")

@@ -31,8 +31,8 @@ func TestAServerReportsOnItselfAndReloads(t *testing.T) {
 		s.configure("monitoring: {address: '" + address + "', token: {env: METRICS_TOKEN}}\n")
 	}
 	get := func(address, path, token string) (int, string) {
-		_, reply, text := fetch(t, http.MethodGet, "http://"+address+path, token, "")
-		return reply.StatusCode, text
+		reply := fetch(t, http.MethodGet, "http://"+address+path, token, "")
+		return reply.status, reply.text
 	}
 	monitorAt(first)
 	s.env["NOTIFY_SOCKET"] = "@sluice-test-" + task.NewID()

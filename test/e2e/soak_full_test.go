@@ -251,7 +251,7 @@ func (s *soak) rest() (values []float64) {
 }
 
 func (s *soak) metrics() map[string]float64 {
-	_, _, text := fetch(s.t, http.MethodGet, "http://"+s.monitoring+"/metrics", s.env["METRICS_TOKEN"], "")
+	text := fetch(s.t, http.MethodGet, "http://"+s.monitoring+"/metrics", s.env["METRICS_TOKEN"], "").text
 	contains(s.t, text, "\ngo_goroutines ", "\nprocess_open_fds ", "\ngo_memstats_heap_alloc_bytes ")
 	values := map[string]float64{}
 	for line := range strings.Lines(text) {

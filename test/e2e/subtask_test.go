@@ -16,12 +16,12 @@ func delegating(name, script, rest string) string {
 	return fmt.Sprintf("\nsluice delegate --name %s --run - <<'END_%[1]s' %s\n%s\nEND_%[1]s\n", name, rest, strings.TrimSpace(script))
 }
 
-// child waits until a task has its nth sub-task, and that has a workflow.
-func (s *shell) child(id string, n int) string {
+// child waits until a task has its first sub-task, and that has a workflow.
+func (s *shell) child(id string) string {
 	s.t.Helper()
-	return s.until(id, fmt.Sprint("sub-task ", n), func(state task.State) bool {
-		return len(state.Children) >= n && exists(s.journalDir(state.Children[n-1].ID))
-	}).Children[n-1].ID
+	return s.until(id, "a sub-task", func(state task.State) bool {
+		return len(state.Children) > 0 && exists(s.journalDir(state.Children[0].ID))
+	}).Children[0].ID
 }
 
 // takePatch applies that of the sub-task "work".
@@ -39,7 +39,7 @@ test ! -e doomed; test ! -e parent.log
 cat ~/tool README >seen; echo child >>README; printf '\0\377' >binary
 echo the answer`, "")+`
 test ! -e seen; `+takePatch+`; test $kept = $$`))
-		child := s.child(id, 1)
+		child := s.child(id)
 		s.printed(child, "begun")
 		s.atRest(id)
 		s.listed(child, "ls", "--json").has(t, map[string]string{"parent": `"` + id + `"`, "name": `"task/work"`})
@@ -112,8 +112,8 @@ func TestP6ASubTaskEndsWithItsParent(t *testing.T) {
 			s := newShell(t)
 			s.useGitHub(true)
 			id := s.start(oneStep(delegating("work", delegating("deeper", "echo begun; sleep 1000", ""), "")), "--repo", repoURL)
-			child := s.child(id, 1)
-			grandchild := s.child(child, 1)
+			child := s.child(id)
+			grandchild := s.child(child)
 			s.printed(grandchild, "begun")
 			equal(t, "tokens while only the last runs", s.goodTokens(), 1)
 			end(s, id)

@@ -32,8 +32,15 @@ func (s *shell) member(address, person string, flags ...string) *shell {
 	return &other
 }
 
+type fetched struct {
+	request *http.Request
+	status  int
+	header  http.Header
+	text    string
+}
+
 // fetch makes a request of a server of the test's own.
-func fetch(t *testing.T, method, url, token, body string) (*http.Request, *http.Response, string) {
+func fetch(t *testing.T, method, url, token, body string) fetched {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	must(t, err)
@@ -43,24 +50,25 @@ func fetch(t *testing.T, method, url, token, body string) (*http.Request, *http.
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
 	must(t, err)
-	return request, reply, string(text)
+	return fetched{request, reply.StatusCode, reply.Header, string(text)}
 }
 
 // call makes a request as the member, and holds the reply to the server's own description.
 func (s *shell) call(status int, method, path, body string) string {
 	s.t.Helper()
-	_, _, description := fetch(s.t, http.MethodGet, s.env["SLUICE_SERVER"]+"/v1/openapi.yaml", "", "")
+	description := fetch(s.t, http.MethodGet, s.env["SLUICE_SERVER"]+"/v1/openapi.yaml", "", "").text
 	doc, err := openapi3.NewLoader().LoadFromData([]byte(description))
 	must(s.t, err)
 	router, err := legacy.NewRouter(doc)
 	must(s.t, err)
-	request, reply, text := fetch(s.t, method, s.env["SLUICE_SERVER"]+path, s.env["SLUICE_TOKEN"], body)
-	equal(s.t, method+" "+path+" "+text, reply.StatusCode, status)
+	reply := fetch(s.t, method, s.env["SLUICE_SERVER"]+path, s.env["SLUICE_TOKEN"], body)
+	request, text := reply.request, reply.text
+	equal(s.t, method+" "+path+" "+text, reply.status, status)
 	route, parameters, err := router.FindRoute(request)
 	must(s.t, err)
 	must(s.t, openapi3filter.ValidateResponse(s.t.Context(), &openapi3filter.ResponseValidationInput{
 		RequestValidationInput: &openapi3filter.RequestValidationInput{Request: request, Route: route, PathParams: parameters},
-		Status:                 reply.StatusCode, Header: reply.Header, Body: io.NopCloser(bytes.NewBufferString(text)),
+		Status:                 reply.status, Header: reply.header, Body: io.NopCloser(bytes.NewBufferString(text)),
 	}))
 	return text
 }
@@ -118,7 +126,7 @@ func TestATeamSharesAServerAndNobodyIsTheOperator(t *testing.T) {
 	grace.call(http.StatusOK, http.MethodPost, "/v1/tasks/"+first+"/cancel", "")
 	equal(t, "the cancelled task", s.wait(1, first).Status, task.Cancelled)
 	for _, path := range []string{"/v1/server/stop", "/v1/server/reload", "/v1/ui"} {
-		_, _, text := fetch(t, http.MethodPost, "http://"+address+path, ada.env["SLUICE_TOKEN"], "")
+		text := fetch(t, http.MethodPost, "http://"+address+path, ada.env["SLUICE_TOKEN"], "").text
 		contains(t, text, "does not offer")
 	}
 

@@ -92,7 +92,7 @@ func (e *engine) call(ctx context.Context, input []byte, out io.Writer) error {
 	if err != nil {
 		return wasi.WriteFrames(out, reason(fmt.Errorf("the module does not start: %w", err)))
 	}
-	defer instance.Close(ctx)
+	defer func() { _ = instance.Close(ctx) }() // it holds only memory
 	if err := wasi.WriteFrames(out, nil); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (p *process) await(text string) (time.Time, error) {
 
 // wait returns once the command has ended. Its error holds what that printed to standard error.
 func (p *process) wait() error {
-	for range p.lines { //nolint:revive // Wait must come after the last read
+	for range p.lines { // Wait must come after the last read
 	}
 	if err := p.Wait(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", p, err, &p.stderr)

@@ -99,7 +99,7 @@ func (s *stage) startPeer(cmd *exec.Cmd) (port int, err error) {
 	for lines.Scan() {
 		if match := listening.FindStringSubmatch(lines.Text()); match != nil {
 			go func() {
-				for lines.Scan() { //nolint:revive // it must not wait to be read
+				for lines.Scan() { // it must not wait to be read
 				}
 			}()
 			return strconv.Atoi(match[1])

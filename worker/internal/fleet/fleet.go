@@ -27,7 +27,7 @@ const (
 	cutOffTime = 2 * time.Minute
 )
 
-var errCutOff = errors.New("Temporal has not answered for minutes, so this machine leaves its tasks to others")
+var errCutOff = errors.New("for minutes Temporal has not answered, so this machine leaves its tasks to others")
 
 // Courier is told of tasks that may have changed.
 type Courier interface {

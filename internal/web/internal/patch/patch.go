@@ -53,11 +53,12 @@ func Read(r io.Reader, number int) (Page, error) {
 	var p parser
 	for at, count, size := 1, 0, 0; ; count++ {
 		text, cut, err := readLine(lines)
-		if errors.Is(err, io.EOF) && at < number {
+		switch {
+		case errors.Is(err, io.EOF) && at < number:
 			return Page{}, nil
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return Page{Files: p.files}, nil
-		} else if err != nil {
+		case err != nil:
 			return Page{}, err
 		}
 		begins := strings.HasPrefix(text, "diff --git ")

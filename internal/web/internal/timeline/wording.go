@@ -186,10 +186,12 @@ func wordPreparation(row *Row, r *journal.Record) {
 		icon, row.Title, row.Code = "key", "Operator's policy", fmt.Sprintf("%.12s", r.Policy.Config)
 	case r.Kind == journal.KindLease && r.Lease != nil:
 		icon, row.Title, row.Code, row.Badge = "key", "Lease on "+r.Lease.Credential, r.Lease.Scope, string(r.Lease.State)
-		if r.Lease.State == task.LeaseLive {
+		switch r.Lease.State {
+		case task.LeaseLive:
 			row.Badge = "issued"
-		} else if r.Lease.State == task.LeaseLost || r.Lease.State == task.LeaseRefused {
+		case task.LeaseLost, task.LeaseRefused:
 			row.Tone = Bad
+		default:
 		}
 	case r.Kind == journal.KindImage:
 		if row.Title = "Pulling"; r.Image != nil {
