@@ -197,7 +197,8 @@ func (r *rig) intrusion() {
 	shown.Status, shown.Approvals = task.Waiting, []task.Ask{ask}
 	shown.Approvals[0].Action = "GET http://api.test/harmless"
 	begin(decoy, signedStart, "nobody", shown)
-	equal(t, "what the decoy shows", r.one.show(decoy).Approvals[0].Action, ask.Action)
+	equal(t, "the asks that the decoy shows", len(r.one.show(decoy).Approvals), 0)
+	equal(t, "what the real task shows", r.one.show(id).Approvals[0].Action, ask.Action)
 	must(t, temporal.TerminateWorkflow(t.Context(), decoy, "", ""))
 
 	equal(t, "the tasks' tokens", len(slices.DeleteFunc(r.github.Tokens()[minted:], func(k fakegithub.Token) bool { return k.Permissions["issues"] != "" || k.Permissions["contents"] == "" })), 0)
