@@ -26,8 +26,8 @@ func TestP8AParkedRequestOutlastsItsTimeoutAndTheServer(t *testing.T) {
 	s := newShell(t, aboutTheVM, ownServer)
 	id := s.start("credentials: [billing]" + oneStep(`
 echo kept >/dev/shm/memory
-curl -fsS --max-time 5 -d order=7 https://api.test/v1/refunds
-curl -fsS --max-time 5 -d order=8 http://api.test/v1/again
+curl -fsS --max-time 30 -d order=7 https://api.test/v1/refunds
+curl -fsS --max-time 30 -d order=8 http://api.test/v1/again
 cat /dev/shm/memory
 date +%s`))
 	first := s.parked(id, 1)

@@ -76,10 +76,11 @@ func TestP9ABundleProvesATaskAcrossARotationAndWithoutItsInstallation(t *testing
 	stdout, _ := s.sluice(1, "audit", "commit", "HEAD")
 	contains(t, stdout, "is not accounted for", "Match: claimed")
 
-	eventually(t, "the ledger's event", func() bool { return strings.Contains(collector.stdout.String(), `"id":"ledger/1"`) })
+	// Each rotation has an entry before the task's.
+	eventually(t, "the ledger's event", func() bool { return strings.Contains(collector.stdout.String(), `"id":"ledger/3"`) })
 	must(t, collector.cmd.Process.Signal(syscall.SIGTERM))
 	events, _ := collector.exits(0)
-	equal(t, "the events", int64(strings.Count(events, "\n")), state.Journal.Seq+1)
+	equal(t, "the events", int64(strings.Count(events, "\n")), state.Journal.Seq+3)
 	equal(t, "what is new after the cursor", s.out("audit", "events", "--cursor", filepath.Join(s.dir, "cursor")), "")
 
 	exported := s.out("audit", "export", id)

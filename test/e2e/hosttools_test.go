@@ -14,7 +14,7 @@ sluice tool absent || echo "status $?"
 sluice tool show_scope '[]' || echo "status $?"`))
 		output := s.out("logs", state.ID)
 		contains(t, output, "- allow http: GET http://api.test/free\n- otherwise ask\n", `{"name":"show_scope"`,
-			"no such tool; `sluice tools` lists those that it has\nstatus 1", "must be one JSON object\nstatus 1")
+			"no such tool; `sluice tools` lists those that it has\nstatus 1", "must be one JSON object, in UTF-8\nstatus 1")
 		lacks(t, output, "hidden.test")
 	})
 }

@@ -187,7 +187,8 @@ steps:
 	s.out("approve", ask.ID)
 	s.wait(0, id)
 
-	lines := strings.Split(s.out("logs", id), "\n")
+	// After each refusal comes a line on how to ask.
+	lines := slices.DeleteFunc(strings.Split(s.out("logs", id), "\n"), func(line string) bool { return strings.HasPrefix(line, "`sluice scope`") })
 	for i, want := range [][]string{
 		{"refused GET http://api.test/operator", "operator layer"},
 		{"refused GET http://api.test/task", "task layer"},

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/control"
+	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -72,7 +73,7 @@ func TestAServerReportsOnItselfAndReloads(t *testing.T) {
 	s.out("approve", ask.ID)
 	s.wait(0, id)
 	_, metrics := get(second, "/metrics", s.env["METRICS_TOKEN"])
-	contains(t, metrics, `sluice_tasks_ended_total{status="succeeded"} 1`, `sluice_requests_total{verdict="ask"} 1`, `sluice_gate_bytes_total{direction="sent"} 4`,
+	contains(t, metrics, `sluice_tasks_ended_total{status="succeeded"} 1`, `sluice_requests_total{verdict="ask"} 1`, fmt.Sprint(`sluice_gate_bytes_total{direction="sent"} `, s.records(id, journal.KindReply)[0].Sent, "\n"),
 		`sluice_approvals_closed_total{outcome="approved"} 1`, `sluice_lease_changes_total{state="withdrawn"} 2`, `sluice_leases{state="live"} 0`,
 		`sluice_reloads_total{outcome="failed"} 1`, `sluice_stage_seconds_count{outcome="ok",stage="Park"} 1`, "go_goroutines")
 	lacks(t, metrics, id, "billing", s.secret)

@@ -40,7 +40,7 @@ func New(home *store.Home, temporal client.Client, logger *slog.Logger) *Monitor
 	m.started = m.counter("tasks_started_total", "Tasks that were planned here.")
 	m.ended = m.counters("tasks_ended_total", "Tasks that ended here.", "status", "succeeded", "failed", "denied", "cancelled")
 	m.requests = m.counters("requests_total", "Requests that the gate judged.", "verdict", "allow", "ask", "deny")
-	m.bytes = m.counters("gate_bytes_total", "Bytes of request bodies that were sent, and of tunnels and streams that were received.", "direction", "sent", "received")
+	m.bytes = m.counters("gate_bytes_total", "Bytes that requests sent, and that tunnels and streams received.", "direction", "sent", "received")
 	m.asks = m.counter("approvals_asked_total", "Times that a person was asked.")
 	m.decisions = m.counters("approvals_closed_total", "Asks that were closed.", "outcome", "approved", "denied", "expired")
 	m.leases = m.counters("lease_changes_total", "Leases that reached a state.", "state",
