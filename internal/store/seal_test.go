@@ -65,9 +65,9 @@ func TestAMachineThatWasPausedPutsNoOlderSecretBack(t *testing.T) {
 
 func TestDiscardSparesATaskThatHasStartedAfterAll(t *testing.T) {
 	a := holder(t, bucket.Folder(t.TempDir()))
-	must(0, errors.Join(a.add(segment, "1\n"), a.Discard()))
-	if must(0, a.add(segment, "2\n")); a.text(segment) != "1\n2\n" {
-		t.Errorf("got %q", a.text(segment))
+	must(0, errors.Join(a.add("1\n"), a.Discard()))
+	if must(0, a.add("2\n")); a.text() != "1\n2\n" {
+		t.Errorf("got %q", a.text())
 	}
 	unstarted := joinAt(t, t.TempDir(), bucket.Folder(t.TempDir()))
 	must(0, errors.Join(unstarted.Create(task.Origin{}), unstarted.Discard()))
