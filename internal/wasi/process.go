@@ -19,7 +19,7 @@ import (
 type process struct {
 	cmd  *exec.Cmd
 	in   io.Writer
-	out  io.Reader
+	out  *os.File
 	said firstBytes
 	done chan struct{}
 }
@@ -36,11 +36,15 @@ func start(command []string) (*process, error) {
 	p := &process{cmd: exec.CommandContext(context.Background(), command[0], command[1:]...), done: make(chan struct{})}
 	p.cmd.Env, p.cmd.Dir, p.cmd.Stderr = []string{"GOMAXPROCS=1", "GOTRACEBACK=none"}, "/", &p.said
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	var inErr, outErr error
-	p.in, inErr = p.cmd.StdinPipe()
-	p.out, outErr = p.cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr); err != nil {
+	// Wait would close a StdoutPipe, with the engine's last frame still in it.
+	out, theirs, err := os.Pipe()
+	if err != nil {
 		return nil, err
+	}
+	defer theirs.Close()
+	p.out, p.cmd.Stdout = out, theirs
+	if p.in, err = p.cmd.StdinPipe(); err != nil {
+		return nil, errors.Join(err, out.Close())
 	}
 	started := make(chan error)
 	go func() {
@@ -54,7 +58,7 @@ func start(command []string) (*process, error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		return nil, fmt.Errorf("start the WebAssembly engine: %w", err)
+		return nil, fmt.Errorf("start the WebAssembly engine: %w", errors.Join(err, out.Close()))
 	}
 	return p, nil
 }
@@ -71,6 +75,7 @@ func (p *process) ended() bool {
 func (p *process) kill() {
 	_ = p.cmd.Process.Signal(os.Kill) // fails if it has ended
 	<-p.done
+	_ = p.out.Close() // fails if it was killed before
 }
 
 // within runs an exchange with the engine. It kills the engine if that takes too
