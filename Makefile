@@ -88,7 +88,7 @@ fuzz: need-go ## Run each fuzz test for FUZZTIME; what one finds is written to i
 	done
 
 bench: SETUPFLAGS := --driver container
-bench: setup need-npm ## Measure publishing on a large repository, and the audit commands over 10,000 tasks
+bench: setup need-npm ## Measure Sluice beside the bare parts, and on large repositories and many tasks
 	$(GO) run ./test/bench/large bin/sluice
 	$(GO) run ./test/bench/audit bin/sluice
 	$(GO) run ./test/bench/scale
