@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/tls"
+	"fmt"
 	"maps"
 	"net"
 	"strconv"
@@ -16,6 +18,22 @@ type Listen struct {
 	URL string
 	// Cert and Key are the absolute paths of PEM files. Without them it is plain HTTP.
 	Cert, Key string
+}
+
+// TLS returns the settings for the listener that the operator has under key, or nil for
+// plain HTTP. The files are read for each connection, so a renewal needs no restart.
+func (l Listen) TLS(key string) (*tls.Config, error) {
+	if l.Cert == "" {
+		return nil, nil
+	}
+	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		cert, err := tls.LoadX509KeyPair(l.Cert, l.Key)
+		return &cert, err
+	}
+	if _, err := load(nil); err != nil {
+		return nil, fmt.Errorf("%w; correct %s.cert and %[2]s.key in sluice.yml", err, key)
+	}
+	return &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12}, nil
 }
 
 func (r reader) readListen(n yamlfile.Node) {

@@ -17,7 +17,7 @@ import (
 // StartFor implements control.Dispatcher. It is one more trigger: the person needs
 // write permission, and the task gets what any triggered task would.
 func (g *GitHub) StartFor(ctx context.Context, who task.Account, order control.Order) (state task.State, err error) {
-	defer func() { err = forAPI(err) }()
+	defer func() { err = refusalAs(control.Invalid, err) }()
 	if err := order.Check(); err != nil {
 		return state, err
 	}
@@ -28,10 +28,8 @@ func (g *GitHub) StartFor(ctx context.Context, who task.Account, order control.O
 		return state, refuse("this server starts tasks only on repositories at %s", g.Config.GitHub.URL)
 	}
 	repo, err := g.writable(ctx, task.RepoName(order.Repo), who)
-	if refusal, ok := errors.AsType[Refusal](err); ok {
-		return state, control.Errorf(control.Forbidden, "%v", refusal)
-	} else if err != nil {
-		return state, err
+	if err != nil {
+		return state, refusalAs(control.Forbidden, err)
 	}
 	t, err := g.Launcher.Named(ctx, repo, order.Task)
 	if err != nil {
@@ -60,10 +58,8 @@ func (g *GitHub) CancelFor(ctx context.Context, who task.Account, id string) err
 	if state.Trigger == "" {
 		return control.Errorf(control.Forbidden, "no trigger started task %s, so only the operator can cancel it", id)
 	}
-	if _, err = g.writable(ctx, task.RepoName(state.Repo), who); errors.As(err, new(Refusal)) {
-		return control.Errorf(control.Forbidden, "%v", err)
-	} else if err != nil {
-		return err
+	if _, err = g.writable(ctx, task.RepoName(state.Repo), who); err != nil {
+		return refusalAs(control.Forbidden, err)
 	}
 	return g.Control.Cancel(ctx, id)
 }
@@ -75,9 +71,10 @@ func onGitHub(who task.Account) error {
 	return nil
 }
 
-func forAPI(err error) error {
+// refusalAs gives a Refusal a kind, and leaves any other error as it is.
+func refusalAs(kind control.Kind, err error) error {
 	if refusal, ok := errors.AsType[Refusal](err); ok {
-		return control.Errorf(control.Invalid, "%v", refusal)
+		return control.Errorf(kind, "%v", refusal)
 	}
 	return err
 }

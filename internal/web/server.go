@@ -168,22 +168,16 @@ func (s *Server) serveProxy(ctx context.Context, at config.Pages) error {
 		return err
 	}
 	apply()
-	// The files are read for each connection, so a renewal needs no restart.
-	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		cert, err := tls.LoadX509KeyPair(at.Cert, at.Key)
-		return &cert, err
-	}
-	if at.Cert != "" {
-		if _, err := load(nil); err != nil {
-			return fmt.Errorf("%w; correct pages.cert and pages.key in sluice.yml", err)
-		}
+	secure, err := at.TLS("pages")
+	if err != nil {
+		return err
 	}
 	socket, err := listen(ctx, at.Address)
 	if err != nil {
 		return err
 	}
-	if at.Cert != "" {
-		socket = tls.NewListener(socket, &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12})
+	if secure != nil {
+		socket = tls.NewListener(socket, secure)
 	}
 	s.serve(socket, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.proxy.Load().ServeHTTP(w, r) }))
 	return nil

@@ -33,17 +33,9 @@ type Listener struct {
 
 // Start serves routes, and GET /healthz, at the address that the operator has under key.
 func Start(ctx context.Context, key string, at config.Listen, routes *http.ServeMux, logger *slog.Logger) (*Listener, error) {
-	var secure *tls.Config
-	if at.Cert != "" {
-		// The files are read for each connection, so a renewal needs no restart.
-		load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			cert, err := tls.LoadX509KeyPair(at.Cert, at.Key)
-			return &cert, err
-		}
-		if _, err := load(nil); err != nil {
-			return nil, fmt.Errorf("%w; correct %s.cert and %[2]s.key in sluice.yml", err, key)
-		}
-		secure = &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12}
+	secure, err := at.TLS(key)
+	if err != nil {
+		return nil, err
 	}
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", at.Address)
 	if err != nil {
