@@ -72,6 +72,14 @@ type Driver interface {
 	Start(ctx context.Context, dir string, spec Spec) error
 }
 
+// Mover is a driver whose sandboxes can be started before their folder is known.
+type Mover interface {
+	Driver
+	// Move puts a live sandbox that was started from spec in the folder to, in place of any
+	// that is there. After a crash it is whole in one of the two.
+	Move(ctx context.Context, from, to string, spec Spec) error
+}
+
 // Phase is what can be told of a sandbox from outside.
 type Phase int
 

@@ -10,7 +10,8 @@ import (
 	"github.com/sluice-run/sluice/worker/internal/listener"
 )
 
-// services is what a worker runs beside its tasks, to hear from GitHub and Slack.
+// services is what a worker runs beside its tasks: spare sandboxes, and what hears from
+// GitHub and Slack.
 type services struct {
 	// path is the server's own operator's file, and config is that file as it was
 	// at the start or the last reload. A server with no file has the defaults.
@@ -41,6 +42,11 @@ func (w *Worker) startServices(cfg *config.Config) (err error) {
 			w.startRetention(ctx, s)
 		}
 	}()
+	spares := cfg.Sandbox.Spares
+	if w.onDemand {
+		spares = 0
+	}
+	s.running.Go(func() { w.runner.KeepSpares(ctx, spares, w.logger) })
 	if !w.role.Server {
 		return nil
 	}

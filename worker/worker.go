@@ -52,6 +52,8 @@ type Options struct {
 	// In a cluster, OnlyTasks leaves triggers, cards and the API to other machines, and
 	// NoTasks leaves the tasks to them.
 	OnlyTasks, NoTasks bool
+	// OnDemand says that the process ends once it has no task, so it keeps no spare sandbox.
+	OnDemand bool
 }
 
 // Worker runs tasks on this host.
@@ -68,6 +70,8 @@ type Worker struct {
 	// fleet is nil unless the machine is in a cluster.
 	fleet *fleet.Fleet
 	role  external.Role
+	// onDemand is the option.
+	onDemand bool
 
 	// changing is held to start, reload or stop the next two.
 	changing   sync.Mutex
@@ -90,7 +94,7 @@ func New(options Options) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{logger: options.Logger, runner: runner.New(home, host.New()), stopJanitor: func() {}}
+	w := &Worker{logger: options.Logger, runner: runner.New(home, host.New()), onDemand: options.OnDemand, stopJanitor: func() {}}
 	w.home, w.temporal, w.namespace, w.role = home, options.Temporal, options.Namespace, options.role()
 	w.services.path, w.services.env = options.Config, options.Env
 	if w.logger == nil {

@@ -47,7 +47,7 @@ type Summary struct {
 // leftOut matches what must not come back.
 var leftOut = []string{
 	// These belong to a process.
-	"*.lock", "server.log*", "server.stopped", "ready", "ui.html", "temporal/address",
+	"*.lock", "server.log*", "server.stopped", "ready", "ui.html", "temporal/address", store.SparesDir,
 	// A snapshot may be resumed only once, so a restored task goes on from its checkpoint.
 	"live/*/sandbox",
 	// With how far GitHub and Slack were read, every event since would start its task again.

@@ -76,6 +76,7 @@ type Config struct {
 func defaults() *Config {
 	return &Config{
 		Driver:      DriverAuto,
+		Sandbox:     Sandbox{Spares: defaultSpares},
 		GitHub:      GitHub{URL: publicGitHub, API: publicGitHubAPI},
 		Triggers:    defaultTriggers(),
 		CacheSize:   defaultCacheSize,

@@ -31,6 +31,7 @@ sandbox:
   driver: qemu
   runtime: crun
   minimum: {isolation: gvisor, jailed: yes, qemu: 10.0, runsc: 20260101}
+  spares: 3
   capacity: {cpus: 16, memory: 64G, disk: 1TiB}
 github: {app: 123, key: {file: keys/app.pem}, url: "https://GHE.example.com/"}
 approvals: {expire: 2d}
@@ -72,6 +73,7 @@ ceiling:
 			Runtime:  "crun",
 			Minimum:  config.Minimum{Isolation: "gvisor", Jailed: true, Versions: map[string]string{"qemu": "10.0", "runsc": "20260101"}},
 			Capacity: config.Capacity{CPUs: 16, Memory: 64 << 30, Disk: 1 << 40},
+			Spares:   3,
 		},
 		GitHub:  config.GitHub{App: 123, Key: &config.Secret{File: dir + "/keys/app.pem"}, URL: "https://ghe.example.com", API: "https://ghe.example.com/api/v3"},
 		Expire:  48 * time.Hour,
@@ -100,6 +102,7 @@ ceiling:
 func TestDefaults(t *testing.T) {
 	want := &config.Config{
 		Driver:      "auto",
+		Sandbox:     config.Sandbox{Spares: 1},
 		GitHub:      config.GitHub{URL: "https://github.com", API: "https://api.github.com"},
 		Expire:      72 * time.Hour,
 		Budgets:     config.Budgets{Task: task.Spend{Cost: 100 * task.Dollar}, Day: task.Spend{Cost: 200 * task.Dollar}},

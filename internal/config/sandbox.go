@@ -27,7 +27,11 @@ type Sandbox struct {
 	Runtime  string
 	Minimum  Minimum
 	Capacity Capacity
+	// Spares is how many sandboxes a server may start ahead of their tasks.
+	Spares int
 }
+
+const defaultSpares, maxSpares = 1, 64
 
 // Minimum is what no task may run below.
 type Minimum struct {
@@ -52,6 +56,7 @@ func (r reader) readSandbox(n yamlfile.Node) {
 		"driver":  func(n yamlfile.Node) { r.Driver = n.Choice(Drivers()...) },
 		"runtime": func(n yamlfile.Node) { s.Runtime = n.Choice("runc", "crun") },
 		"minimum": s.Minimum.read,
+		"spares":  func(n yamlfile.Node) { s.Spares = int(n.Int(0, maxSpares)) },
 		"capacity": func(n yamlfile.Node) {
 			n.Fields(yamlfile.Fields{
 				"cpus":   func(n yamlfile.Node) { s.Capacity.CPUs = int(n.Int(1, 100000)) },

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice-run/sluice/internal/guest/layer"
 	"github.com/sluice-run/sluice/internal/wire"
@@ -66,13 +67,24 @@ func newArchives(upper *os.Root) (*archives, error) {
 		}
 	}
 	a.roots = append(a.roots, root)
-	return a, a.settle()
+	return a, nil
 }
 
-// settle takes the files as they are for what the host has.
-func (a *archives) settle() (err error) {
-	a.kept, err = layer.Scan(a.roots, isUnsaved)
+func (a *archives) close() {
+	for _, root := range a.roots {
+		if root.Upper != nil {
+			_ = root.Upper.Close() // it was only read
+		}
+	}
+}
+
+// takeStock takes the files as they are for what the host has. No process may be running.
+func (g *guest) takeStock() (err error) {
+	a := g.archives
+	var steady time.Time
+	a.kept, steady, err = layer.Scan(a.roots, isUnsaved)
 	a.sent = a.kept
+	g.steps.notBefore(steady)
 	return err
 }
 
@@ -123,7 +135,7 @@ func (g *guest) load(call wire.Load, stream *wire.Stream) error {
 	if err != nil || call.More {
 		return err
 	}
-	return g.archives.settle()
+	return g.takeStock()
 }
 
 // adopt takes the files that setup steps left for no change, while they stay as they are.

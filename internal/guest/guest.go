@@ -105,6 +105,8 @@ func (g *guest) answer(ctx context.Context, stream *wire.Stream) error {
 		err = putContext(call.Put.Name, call.Put.Data)
 	case call.Prepare != nil:
 		err = g.prepare(*call.Prepare, stream)
+	case call.Reset != nil:
+		err = g.reset()
 	default:
 		err = errors.New("unknown call")
 	}
@@ -112,33 +114,6 @@ func (g *guest) answer(ctx context.Context, stream *wire.Stream) error {
 		return err
 	}
 	return wire.Send(stream, wire.Done{})
-}
-
-func (g *guest) prepare(call wire.Prepare, stream *wire.Stream) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	// The authority is made here, not at boot, so that no two sandboxes share it.
-	ca, err := newAuthority()
-	if err != nil {
-		return err
-	}
-	g.proxy.authority.Store(ca)
-	g.proxy.tunnels.Store(&call.Tunnels)
-	if err := g.system.personalise(call.Hostname, ca.pem); err != nil {
-		return err
-	}
-	if err := fillHome(wire.UserHome, wire.UserID, call.Files, ca); err != nil {
-		return err
-	}
-	g.steps.useImageEnv(call.Env)
-	if err := g.steps.limit(call); err != nil {
-		return err
-	}
-	if g.tree, err = unpack(wire.Workspace, wire.UserID, wire.NewBodyReader(stream)); err != nil {
-		return err
-	}
-	g.archives, err = newArchives(rootLayers.upper)
-	return err
 }
 
 func (g *guest) changes(call wire.Changes, contents bool, stream *wire.Stream) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,6 +29,7 @@ func (p *process) ending() string {
 func (s *steps) spawn(program string, argv []string, attributes *syscall.ProcAttr) (*process, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	time.Sleep(time.Until(s.steady))
 	// It must not fork before it is in a control group, so there it starts traced.
 	_, attributes.Sys.Ptrace = s.pen.(groupPen)
 	p := &process{reaped: make(chan unix.WaitStatus, 1), ended: make(chan struct{})}

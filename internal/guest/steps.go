@@ -19,10 +19,15 @@ import (
 	"github.com/sluice-run/sluice/internal/wire"
 )
 
+// limitInterval is how often the steps are compared with their limits.
+const limitInterval = 200 * time.Millisecond
+
 // steps runs one step at a time, and reaps every process as PID 1 must.
 type steps struct {
 	spawner  spawner
 	keyboard *keyboard
+	// checks ticks while there are limits.
+	checks *time.Ticker
 
 	mu      sync.Mutex
 	pen     pen
@@ -35,6 +40,8 @@ type steps struct {
 	// exceeded is the limit that was reached. No step runs after that.
 	exceeded string
 	imageEnv []string
+	// steady is when a process may first start, so that a checkpoint notices all that it changes.
+	steady time.Time
 }
 
 type step struct {
@@ -72,6 +79,15 @@ func newSteps(sys system) (s *steps, err error) {
 			s.reap()
 		}
 	}()
+	s.checks = time.NewTicker(time.Hour)
+	s.checks.Stop()
+	go func() {
+		for range s.checks.C {
+			s.mu.Lock()
+			s.enforce()
+			s.mu.Unlock()
+		}
+	}()
 	return s, nil
 }
 
@@ -79,14 +95,22 @@ func newSteps(sys system) (s *steps, err error) {
 func (s *steps) limit(call wire.Prepare) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	go func() {
-		for range time.Tick(200 * time.Millisecond) {
-			s.mu.Lock()
-			s.enforce()
-			s.mu.Unlock()
-		}
-	}()
+	s.checks.Reset(limitInterval)
 	return s.pen.limit(call)
+}
+
+func (s *steps) notBefore(steady time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.steady = steady
+}
+
+// forget undoes limit, and lets the steps' numbers begin again.
+func (s *steps) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.checks.Stop()
+	s.current = nil
 }
 
 func (s *steps) enforce() {
@@ -184,6 +208,7 @@ func (s *steps) ensure(call wire.Exec) (*step, error) {
 }
 
 func (s *steps) start(call wire.Exec) (*step, error) {
+	time.Sleep(time.Until(s.steady))
 	dir := filepath.Join(wire.Workspace, call.Dir)
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("dir: there is no folder %q in the workspace", call.Dir)

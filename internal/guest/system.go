@@ -70,7 +70,9 @@ const localAuthority = "/usr/local/share/ca-certificates/sluice.crt"
 // personalise adds what is one task's own. The authority takes the place of the
 // image's whole trust store: every TLS connection ends in this process.
 func (s system) personalise(hostname string, ca []byte) (err error) {
-	if !s.container { // a runtime has done it
+	if s.container { // its runtime has named it, perhaps before it had a task
+		hostname, err = os.Hostname()
+	} else {
 		err = unix.Sethostname([]byte(hostname))
 	}
 	_ = replaceFile(localAuthority, string(ca)) // an image with no room for it has no such program

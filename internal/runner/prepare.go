@@ -253,7 +253,7 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	}
 	workspace, stop := c.exportAhead(ctx, mirror)
 	defer stop()
-	if err := driver.Start(ctx, s.sandboxDir(), spec); err != nil {
+	if err := s.runner.spares.Start(ctx, driver, s.sandboxDir(), spec); err != nil {
 		return err
 	}
 	if err := s.wake(ctx, nil); err != nil {
@@ -268,6 +268,10 @@ func (s *session) boot(ctx context.Context, isolation string) error {
 	}
 	if err := s.refill(ctx); err != nil {
 		return err
+	}
+	// A spare must not be what fills the disk.
+	if freeSpace(s.sandboxDir()) > limits.Memory+limits.Disk {
+		s.runner.spares.Order(driver, spec)
 	}
 	return s.book.recordSandbox(journal.SandboxReady)
 }

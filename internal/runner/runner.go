@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluice-run/sluice/internal/cluster"
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/journal"
+	"github.com/sluice-run/sluice/internal/runner/spare"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/sandbox"
@@ -46,6 +48,7 @@ type Runner struct {
 
 	home      *store.Home
 	sandboxes Sandboxes
+	spares    *spare.Pool
 	lobby     *lobby
 	budgets   *budget.Keeper
 
@@ -60,7 +63,15 @@ type Runner struct {
 
 // New returns a runner on a state folder, which no other runner may use.
 func New(home *store.Home, sandboxes Sandboxes) *Runner {
-	return &Runner{home: home, sandboxes: sandboxes, lobby: &lobby{home: home}, budgets: budget.New(home.Objects()), sessions: map[string]*session{}}
+	return &Runner{
+		home: home, sandboxes: sandboxes, spares: spare.New(home.Path(store.SparesDir), sandboxes),
+		lobby: &lobby{home: home}, budgets: budget.New(home.Objects()), sessions: map[string]*session{},
+	}
+}
+
+// KeepSpares has up to most sandboxes ready for the next tasks, until ctx ends.
+func (r *Runner) KeepSpares(ctx context.Context, most int, logger *slog.Logger) {
+	r.spares.Run(ctx, most, logger)
 }
 
 // Queue is the task queue that reaches this host alone.

@@ -20,6 +20,9 @@ import (
 // does not carry its own.
 const Format = 2
 
+// SparesDir holds the sandboxes that have no task yet.
+const SparesDir = "spares"
+
 // Home is an open state folder.
 type Home struct {
 	dir     string

@@ -72,6 +72,9 @@ func (l *Link) Prepare(ctx context.Context, prepare Prepare, workspace func(io.W
 	return l.upload(ctx, Call{Prepare: &prepare}, func(w BodyWriter) error { return workspace(w) })
 }
 
+// Reset readies a guest that has had only a rehearsal for another Prepare.
+func (l *Link) Reset(ctx context.Context) error { return l.call(ctx, Call{Reset: &Done{}}, awaitDone) }
+
 // upload makes a call that is followed by a body, and answered with Done.
 func (l *Link) upload(ctx context.Context, call Call, write func(BodyWriter) error) error {
 	return l.call(ctx, call, func(stream *Stream) error {

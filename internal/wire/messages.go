@@ -33,6 +33,9 @@ type Call struct {
 	// Prepare is followed by a body, the workspace as a file stream, and is
 	// answered with Done.
 	Prepare *Prepare `json:"prepare,omitempty"`
+	// Reset undoes Prepare and the steps since, as far as a rehearsal needs. It is
+	// answered with Done.
+	Reset *Done `json:"reset,omitempty"`
 	// Services is answered with ServiceReport.
 	Services *Services `json:"services,omitempty"`
 	// Exec is answered with a body, the step's output, and then Exit.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -123,6 +124,9 @@ func (c container) Destroy() error {
 	if m, err := store.ReadJSON[manifest](c.path(manifestFile)); err == nil && len(m.Delete) > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 		defer cancel()
+		if i := slices.Index(m.Delete[:len(m.Delete)-1], stateFlag); i >= 0 {
+			m.Delete[i+1] = c.path(stateDir) // the folder may have been moved
+		}
 		cmd := exec.CommandContext(ctx, m.Delete[0], m.Delete[1:]...)
 		cmd.Env = runtimeEnv
 		_ = cmd.Run() // fails if the sandbox has ended by itself

@@ -35,14 +35,10 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	if err := os.MkdirAll(c.path(bundleDir, emptyDir), 0o700); err != nil {
 		return err
 	}
-	spec.Image.Tree = d.options.Kit.With(spec.Image).Tree
-	trees := []string{spec.Image.Tree}
-	for _, mount := range slices.Concat(spec.Mounts, spec.Services) {
-		trees = append(trees, mount.Image.Tree)
-	}
-	if err := d.options.Kit.Pin(ctx, dir, trees...); err != nil {
+	if err := d.pin(ctx, dir, spec); err != nil {
 		return err
 	}
+	spec.Image.Tree = d.options.Kit.With(spec.Image).Tree
 	m := manifest{Format: manifestFormat, Driver: Name, ID: "sluice-" + task.NewID()}
 	command := proc.Command{Jail: d.options.Tools.Jail, Limits: d.limits(spec)}
 	onDisk := proc.Root() && hasLoopDevices()
@@ -96,6 +92,25 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	return c.keepErrors()
 }
 
+func (d *Driver) pin(ctx context.Context, dir string, spec sandbox.Spec) error {
+	trees := []string{d.options.Kit.With(spec.Image).Tree}
+	for _, mount := range slices.Concat(spec.Mounts, spec.Services) {
+		trees = append(trees, mount.Image.Tree)
+	}
+	return d.options.Kit.Pin(ctx, dir, trees...)
+}
+
+// Move implements sandbox.Mover. The sandbox keeps the host name that it was started with.
+func (d *Driver) Move(ctx context.Context, from, to string, spec sandbox.Spec) error {
+	if err := (container{proc.Dir(to)}).Destroy(); err != nil {
+		return err
+	}
+	if err := proc.Dir(from).Move(proc.Dir(to)); err != nil {
+		return err
+	}
+	return d.pin(ctx, to, spec)
+}
+
 // keepErrors stores the beginning of what the sandbox writes to its standard
 // error, for Cause. Given the file itself, a guest could fill the host's disk.
 func (c container) keepErrors() error {
@@ -132,9 +147,11 @@ func (d *Driver) limits(spec sandbox.Spec) cgroup.Limits {
 	return limits
 }
 
+const stateFlag = "--root"
+
 // argv keeps the runtime's hands off control groups, which are Sluice's to set.
 func (d *Driver) argv(state string) []string {
-	argv := []string{d.options.Program, "--root", state}
+	argv := []string{d.options.Program, stateFlag, state}
 	switch d.runtime {
 	case runsc:
 		argv = append(argv, "--network=none", "--ignore-cgroups")

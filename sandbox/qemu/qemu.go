@@ -106,6 +106,11 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	return d.maker.Start(ctx, dir, spec)
 }
 
+// Move implements sandbox.Mover.
+func (d *Driver) Move(ctx context.Context, from, to string, _ sandbox.Spec) error {
+	return d.maker.Move(ctx, from, to)
+}
+
 // Probe boots a small VM from cold, and returns why it did not answer in time.
 func (d *Driver) Probe(ctx context.Context, patience time.Duration) error {
 	return d.maker.Probe(ctx, patience)

@@ -40,12 +40,7 @@ var seed = maphash.MakeSeed()
 // tick is more than a file system's clock stands still for.
 const tick = 12 * time.Millisecond
 
-// stampOf returns a number that changes whenever the file does. A second change
-// within one tick would not show, so it returns only once that has passed.
 func stampOf(st *unix.Stat_t) uint64 {
-	if age := time.Since(time.Unix(st.Ctim.Unix())); age >= 0 && age < tick {
-		time.Sleep(tick - age)
-	}
 	return maphash.Comparable(seed, struct {
 		inode             uint64
 		size              int64

@@ -101,7 +101,7 @@ func TestAChainOfArchivesGivesTheSameFiles(t *testing.T) {
 		root, random := t.TempDir(), rand.New(rand.NewPCG(seed, 0))
 		roots := []Root{{Path: root}}
 		reset(root)
-		index := must(Scan(roots, nothing))
+		index := scanned(roots)
 		archives := make([]bytes.Buffer, 4)
 		for i := range archives {
 			for range 40 {
@@ -124,7 +124,7 @@ func TestAnArchiveHoldsOnlyWhatChanged(t *testing.T) {
 	root := t.TempDir()
 	roots := []Root{{Path: root}}
 	must(0, os.WriteFile(root+"/large", make([]byte, 1<<20), 0o644))
-	index := must(Scan(roots, nothing))
+	index := scanned(roots)
 	var archive bytes.Buffer
 	if must(Save(&archive, roots, nothing, index)); archive.Len() != 0 {
 		t.Errorf("no change took %d bytes", archive.Len())
@@ -147,7 +147,7 @@ func TestWhatIsLeftOutIsNeitherSavedNorOverwritten(t *testing.T) {
 	roots := []Root{{Path: root}}
 	only := func(name string) Filter { return func(path string, _ bool) bool { return path == root+name } }
 	reset(root)
-	index := must(Scan(roots, nothing))
+	index := scanned(roots)
 	must(0, os.RemoveAll(root+"/a"))
 	must(0, os.WriteFile(root+"/b", []byte("secret"), 0o644))
 	var archive bytes.Buffer
@@ -164,7 +164,7 @@ func TestAnArchiveDoesNotReplaceWhatOnlyItsLoaderLeavesOut(t *testing.T) {
 	root := t.TempDir()
 	roots := []Root{{Path: root}}
 	reset(root)
-	index := must(Scan(roots, nothing))
+	index := scanned(roots)
 	must(0, os.WriteFile(root+"/b", []byte("poison"), 0o644))
 	must(0, os.WriteFile(root+"/a/c", []byte("new"), 0o644))
 	var archive bytes.Buffer
@@ -179,7 +179,7 @@ func TestAnArchiveDoesNotReplaceWhatOnlyItsLoaderLeavesOut(t *testing.T) {
 func TestALinkIsReplacedAndNeverFollowed(t *testing.T) {
 	root, outside := t.TempDir(), t.TempDir()
 	roots := []Root{{Path: root}}
-	index := must(Scan(roots, nothing))
+	index := scanned(roots)
 	reset(root)
 	var archive bytes.Buffer
 	must(Save(&archive, roots, nothing, index))
@@ -194,7 +194,7 @@ func TestALinkIsReplacedAndNeverFollowed(t *testing.T) {
 func TestACutArchiveIsAnError(t *testing.T) {
 	root := t.TempDir()
 	roots := []Root{{Path: root}}
-	index := must(Scan(roots, nothing))
+	index := scanned(roots)
 	reset(root)
 	var archive bytes.Buffer
 	must(Save(&archive, roots, nothing, index))
@@ -206,4 +206,11 @@ func TestACutArchiveIsAnError(t *testing.T) {
 	if err := Load(&archive, []Root{{Path: t.TempDir()}}, nothing); err == nil || !strings.Contains(err.Error(), "does not keep") {
 		t.Errorf("an archive of another root gave %v", err)
 	}
+}
+
+// scanned returns once any change will be noticed.
+func scanned(roots []Root) Index {
+	index, steady, err := Scan(roots, nothing)
+	time.Sleep(time.Until(steady))
+	return must(index, err)
 }

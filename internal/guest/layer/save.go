@@ -10,13 +10,17 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Scan returns the state of the roots, and saves nothing.
-func Scan(roots []Root, omit Filter) (Index, error) {
-	return (&saver{omit: omit}).walk(roots, Index{})
+// Scan returns the state of the roots, and saves nothing. A change that is made before
+// the time steady may never be noticed.
+func Scan(roots []Root, omit Filter) (now Index, steady time.Time, err error) {
+	s := &saver{omit: omit}
+	now, err = s.walk(roots, Index{})
+	return now, s.steady, err
 }
 
 // Save writes what differs from since, and returns the state that it saw. Sockets
@@ -47,6 +51,21 @@ type saver struct {
 	// linked has the first path of each file that has several.
 	linked map[fileID]string
 	buffer []byte
+	steady time.Time
+}
+
+// stamp returns a number that changes whenever the file does. A second change within one
+// tick would not show, so a save waits until that has passed, and a scan notes when.
+func (s *saver) stamp(st *unix.Stat_t) uint64 {
+	if age := time.Since(time.Unix(st.Ctim.Unix())); age >= 0 && age < tick {
+		if steady := time.Now().Add(tick - age); steady.After(s.steady) {
+			s.steady = steady
+		}
+		if s.out != nil {
+			time.Sleep(time.Until(s.steady))
+		}
+	}
+	return stampOf(st)
 }
 
 func (s *saver) walk(roots []Root, since Index) (now Index, err error) {
@@ -98,7 +117,7 @@ func (s *saver) folder(parent, upper *os.File, name, at string, old node) (node,
 	if err := unix.Fstat(int(dir.Fd()), &st); err != nil {
 		return node{}, err
 	}
-	now, self, listed := node{name: name, stamp: stampOf(&st)}, describe(kindFolder, name, &st), dir
+	now, self, listed := node{name: name, stamp: s.stamp(&st)}, describe(kindFolder, name, &st), dir
 	changed := now.stamp != old.stamp
 	if upper != nil {
 		inUpper := name
@@ -176,7 +195,7 @@ func (s *saver) visit(dir, upper *os.File, name, at string, old node) (node, err
 	if isFolder(&st) {
 		return s.folder(dir, upper, name, at, old)
 	}
-	now := node{name: name, stamp: stampOf(&st)}
+	now := node{name: name, stamp: s.stamp(&st)}
 	if now.stamp == old.stamp || s.out == nil {
 		return now, nil
 	}

@@ -55,7 +55,7 @@ func (k Maker) Start(ctx context.Context, dir string, spec sandbox.Spec) error {
 	}
 	k.Kit = k.Kit.With(spec.Image)
 	m := k.manifest(spec)
-	if err := k.Kit.Pin(ctx, dir, append(m.Images(), m.Program, m.Kernel)...); err != nil {
+	if err := k.pin(ctx, dir, m); err != nil {
 		return err
 	}
 	err := k.withTemplate(ctx, m, func(template VM) error {
@@ -70,6 +70,22 @@ func (k Maker) Start(ctx context.Context, dir string, spec sandbox.Spec) error {
 		return err
 	}
 	return v.Restore(ctx)
+}
+
+func (k Maker) pin(ctx context.Context, dir string, m Manifest) error {
+	return k.Kit.Pin(ctx, dir, append(m.Images(), m.Program, m.Kernel)...)
+}
+
+// Move implements sandbox.Mover, for a VMM that knows its files by relative names.
+func (k Maker) Move(ctx context.Context, from, to string) error {
+	m, err := k.at(from).Manifest()
+	if err != nil {
+		return err
+	}
+	if err := proc.Dir(from).Move(proc.Dir(to)); err != nil {
+		return err
+	}
+	return k.pin(ctx, to, m)
 }
 
 // Probe boots a small VM from cold, and returns why it did not answer in time.

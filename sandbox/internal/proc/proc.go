@@ -184,3 +184,14 @@ func (d Dir) Reset() error {
 	}
 	return os.MkdirAll(string(d), 0o700)
 }
+
+// Move renames the folder, in place of any at to. Its process does not notice.
+func (d Dir) Move(to Dir) error {
+	if err := to.Destroy(); err != nil {
+		return err
+	}
+	if err := os.Rename(string(d), string(to)); err != nil {
+		return err
+	}
+	return store.SyncDir(filepath.Dir(string(to)))
+}

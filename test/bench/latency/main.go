@@ -16,13 +16,15 @@ import (
 
 func main() {
 	rig.Main(
-		rig.Bench{Name: "start-qemu", Run: under("qemu", startQEMU)},
-		rig.Bench{Name: "start-gvisor", Run: under("gvisor", startGVisor)},
-		rig.Bench{Name: "step-container", Run: under("container", step)},
-		rig.Bench{Name: "step-gvisor", Run: under("gvisor", step)},
-		rig.Bench{Name: "step-qemu", Run: under("qemu", step)},
-		rig.Bench{Name: "resume", Run: under("qemu", resume)},
-		rig.Bench{Name: "parked", Run: under("qemu", parked)},
+		rig.Bench{Name: "start-qemu", Run: under("qemu", 1, startQEMU)},
+		rig.Bench{Name: "start-gvisor", Run: under("gvisor", 1, startGVisor)},
+		rig.Bench{Name: "unready-qemu", Run: under("qemu", 0, startQEMU)},
+		rig.Bench{Name: "unready-gvisor", Run: under("gvisor", 0, startGVisor)},
+		rig.Bench{Name: "step-container", Run: under("container", 0, step)},
+		rig.Bench{Name: "step-gvisor", Run: under("gvisor", 0, step)},
+		rig.Bench{Name: "step-qemu", Run: under("qemu", 0, step)},
+		rig.Bench{Name: "resume", Run: under("qemu", 0, resume)},
+		rig.Bench{Name: "parked", Run: under("qemu", 0, parked)},
 	)
 }
 
@@ -31,23 +33,23 @@ type trial struct {
 	*rig.Site
 	noOps
 	// isolation is what the site's tasks run under, once one has ended.
-	isolation string
-	samples   int
+	isolation       string
+	samples, spares int
 }
 
 type measure func(context.Context, *trial) ([]rig.Row, error)
 
-func under(driver string, run measure) func(context.Context, rig.Options) ([]rig.Row, error) {
+func under(driver string, spares int, run measure) func(context.Context, rig.Options) ([]rig.Row, error) {
 	return func(ctx context.Context, o rig.Options) (rows []rig.Row, err error) {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 		defer cancel()
 		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "reply") }))
 		defer service.Close()
-		t := &trial{samples: 7}
+		t := &trial{samples: 7, spares: spares}
 		if o.Quick {
 			t.samples = 3
 		}
-		t.Site, err = rig.NewSite(ctx, o, fmt.Sprintf("sandbox: {driver: %s}\nhosts: {service.test: {address: %q}}\n", driver, service.Listener.Addr()))
+		t.Site, err = rig.NewSite(ctx, o, fmt.Sprintf("sandbox: {driver: %s, spares: %d}\nhosts: {service.test: {address: %q}}\n", driver, spares, service.Listener.Addr()))
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +75,7 @@ func (t *trial) firstOutput(ctx context.Context) (float64, error) {
 		return 0, err
 	}
 	at, err := run.await("first")
-	return ms(at.Sub(run.began)), errors.Join(err, t.finish(run))
+	return ms(at.Sub(run.began)), errors.Join(err, t.finish(run), t.awaitSpares(ctx))
 }
 
 // withEight adds eight no-op activities to a measurement.
@@ -96,14 +98,19 @@ func (t *trial) row(work, beside string, most float64, ours, theirs func() (floa
 	return []rig.Row{{Work: work + ", " + t.isolation, Beside: beside, Unit: "ms", Ours: samples[0], Theirs: samples[1], AtMost: most}}, nil
 }
 
-const toFirstOutput = "`sluice run` to the first output"
+func (t *trial) toFirstOutput() string {
+	if t.spares == 0 {
+		return "The same with no spare"
+	}
+	return "`sluice run` to the first output"
+}
 
 func startQEMU(ctx context.Context, t *trial) ([]rig.Row, error) {
 	vm, err := newBareVM(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	return t.row(toFirstOutput, "a bare cold boot", 0.2,
+	return t.row(t.toFirstOutput(), "a bare cold boot", 0.2,
 		func() (float64, error) { return t.firstOutput(ctx) }, func() (float64, error) { return vm.coldBoot(ctx) })
 }
 
@@ -112,7 +119,7 @@ func startGVisor(ctx context.Context, t *trial) ([]rig.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.row(toFirstOutput, "bare `runsc run` and eight no-op activities", 1.25,
+	return t.row(t.toFirstOutput(), "bare `runsc run` and eight no-op activities", 1.25,
 		func() (float64, error) { return t.firstOutput(ctx) }, t.withEight(ctx, runsc.run))
 }
 

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/test/bench/internal/rig"
 )
@@ -38,6 +40,17 @@ func (t *trial) cancel(run *process) error {
 		return errors.Join(signalled, err)
 	}
 	return nil
+}
+
+// awaitSpares returns once the server has made them, so that this slows neither side.
+func (t *trial) awaitSpares(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if ready, err := filepath.Glob(filepath.Join(t.Home, store.SparesDir, "[^.]*")); err != nil || len(ready) == t.spares {
+			return err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return errors.New("the server made no spare sandbox")
 }
 
 func (t *trial) latest(ctx context.Context) (task.State, error) {

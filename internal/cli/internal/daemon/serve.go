@@ -53,6 +53,7 @@ type WorkerOptions struct {
 	Env                []string
 	Logger             *slog.Logger
 	OnlyTasks, NoTasks bool
+	OnDemand           bool
 }
 
 // Backend makes the heavy parts of a server, which only the program links.
@@ -105,7 +106,7 @@ func Serve(ctx context.Context, opts Options) (err error) {
 	defer func() { err = errors.Join(err, temporal.Close()) }()
 
 	worker, err := opts.Backend.NewWorker(WorkerOptions{Home: opts.Home.Path(), Temporal: temporal.Client(), Namespace: namespace,
-		Config: opts.Config, Env: opts.Env, Logger: opts.Logger, OnlyTasks: opts.OnlyTasks, NoTasks: opts.NoTasks})
+		Config: opts.Config, Env: opts.Env, Logger: opts.Logger, OnlyTasks: opts.OnlyTasks, NoTasks: opts.NoTasks, OnDemand: opts.Background})
 	if err != nil {
 		return fmt.Errorf("start the worker: %w", err)
 	}
