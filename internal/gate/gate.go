@@ -110,6 +110,7 @@ type Gate struct {
 	ctx     context.Context
 	reset   context.CancelCauseFunc
 	streams sync.WaitGroup
+	crew    crew
 	resets  atomic.Int64
 	// room is how many more bytes of held requests may be stored.
 	room atomic.Int64
@@ -134,7 +135,7 @@ func New(options Options, link *wire.Link, rules *Rules) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gate{options: options, link: link, spool: spool, memory: semaphore.NewWeighted(maxRead)}
+	g := &Gate{options: options, link: link, spool: spool, crew: newCrew(link.Done()), memory: semaphore.NewWeighted(maxRead)}
 	g.room.Store(maxHeldTotal)
 	g.ctx, g.reset = context.WithCancelCause(context.Background())
 	if rules != nil {
@@ -154,7 +155,7 @@ func (g *Gate) accept() {
 		if err != nil {
 			return
 		}
-		g.streams.Go(func() {
+		g.crew.start(&g.streams, func() {
 			defer func() { <-slots }()
 			g.serve(stream)
 		})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -126,15 +125,14 @@ func (g *Gate) run(stream *wire.Stream, x *exchange, begun io.Reader, work func(
 	context.AfterFunc(ctx, func() { _ = feed.CloseWithError(context.Cause(ctx)) })
 
 	closed := make(chan struct{})
-	helpers.Go(func() {
+	g.crew.start(&helpers, func() {
 		defer close(closed)
 		if begun != nil && !g.receiveBody(io.MultiReader(begun, wire.NewBodyReader(stream)), feed) {
 			return
 		}
 		awaitClose(stream)
 	})
-	helpers.Go(func() {
-		growStack()
+	g.crew.start(&helpers, func() {
 		if x.step != nil {
 			defer x.step.busy.Done()
 		}
@@ -155,7 +153,7 @@ func (g *Gate) run(stream *wire.Stream, x *exchange, begun io.Reader, work func(
 	playing, stopPlaying := context.WithCancel(context.Background())
 	defer stopPlaying()
 	played := make(chan struct{})
-	helpers.Go(func() {
+	g.crew.start(&helpers, func() {
 		defer close(played)
 		_ = x.answer.Play(playing, stream, 0) // fails with the stream
 	})
@@ -174,15 +172,6 @@ func (g *Gate) run(stream *wire.Stream, x *exchange, begun io.Reader, work func(
 	stopPlaying()
 	<-played
 	g.spool.save(x.request.Exchange, x.answer, func() { cancel(errReset) })
-}
-
-// growStack makes a goroutine's stack at once as large as a request needs it. That is
-// cheap while it is empty, and would be a twentieth of the request's work in steps.
-//
-//go:noinline
-func growStack() {
-	var room [20 << 10]byte
-	runtime.KeepAlive(&room)
 }
 
 // receiveBody feeds the request's body to whoever reads it, and reports whether

@@ -35,7 +35,7 @@ func Boot() (Channel, error) {
 	case os.Getpid() != 1:
 		return nil, errors.New("this program runs only inside a sandbox; use the sluice command")
 	case kind == wire.ChannelPipes:
-		return standardStreams(), bootContainer()
+		return openPipes(), bootContainer()
 	case kind == wire.ChannelVsock:
 		return listenVsock, bootVM()
 	}

@@ -49,12 +49,18 @@ func (p serialPort) Read(b []byte) (int, error) {
 	}
 }
 
-func standardStreams() Channel {
-	_, _ = unix.FcntlInt(0, unix.F_SETPIPE_SZ, wire.PipeSize) // it works without
+func openPipes() Channel {
+	in, out := 0, 1
+	if os.Getenv(wire.PassedVariable) != "" {
+		in, out = 3, 4
+		unix.CloseOnExec(in)
+		unix.CloseOnExec(out)
+	}
+	_, _ = unix.FcntlInt(uintptr(in), unix.F_SETPIPE_SZ, wire.PipeSize) // it works without
 	return single(struct {
 		io.Reader
 		io.Writer
-	}{polled(0, "stdin"), polled(1, "stdout")})
+	}{polled(in, "in"), polled(out, "out")})
 }
 
 // polled returns a file that waits in Go's poller. A thread that waits in a read keeps

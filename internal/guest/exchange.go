@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -94,6 +95,15 @@ func (x *exchange) attach() error {
 
 func (x *exchange) greet() error {
 	again := x.request.Again
+	// Most requests have no body, and go in one piece.
+	if !again && !x.opening && x.request.Length == 0 {
+		var whole bytes.Buffer
+		err := errors.Join(wire.Send(&whole, x.request), wire.BodyWriter{W: &whole}.Close())
+		if x.request.Again = true; err == nil {
+			_, err = whole.WriteTo(x.stream)
+		}
+		return err
+	}
 	err := wire.Send(x.stream, x.request)
 	x.request.Again = true
 	if err != nil {

@@ -72,6 +72,9 @@ func (d *Driver) writeConfig(path string, spec sandbox.Spec, at layout) error {
 
 func (d *Driver) guestEnv(spec sandbox.Spec, at layout) []string {
 	env := []string{wire.ChannelVariable + "=" + wire.ChannelPipes, wire.MountsVariable + "=" + names(spec.Mounts), wire.ServicesVariable + "=" + names(spec.Services)}
+	if d.passes() {
+		env = append(env, wire.PassedVariable+"=1")
+	}
 	switch {
 	case !at.inParts:
 		return env

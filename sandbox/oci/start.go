@@ -62,8 +62,11 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 			at = d.staged(c, spec, user, onDisk)
 		}
 		err := d.writeConfig(c.path(bundleDir, "config.json"), spec, at)
-		argv := slices.Concat(d.argv(at.state), []string{"run", "--bundle", at.bundle, m.ID})
-		plan := jail.Plan{Argv: argv, Env: runtimeEnv, Mounts: at.staged}
+		argv := append(d.argv(at.state), "run", "--bundle", at.bundle)
+		if d.passes() {
+			argv = append(argv, "--preserve-fds", "2")
+		}
+		plan := jail.Plan{Argv: append(argv, m.ID), Env: runtimeEnv, Mounts: at.staged}
 		if proc.GroupTrouble() != nil {
 			plan.CPUs = spec.CPUs
 		}
@@ -83,6 +86,9 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 		return err
 	}
 	defer command.Stderr.Close()
+	if d.passes() {
+		command.Files, command.Stdin, command.Stdout = []*os.File{command.Stdin, command.Stdout}, nil, command.Stderr
+	}
 	if err := store.WriteJSON(c.path(manifestFile), m); err != nil {
 		return err
 	}
@@ -91,6 +97,10 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	}
 	return c.keepErrors()
 }
+
+// passes reports whether the channel goes to the guest as further descriptors. As standard
+// streams, runc would copy every byte of it through pipes of its own.
+func (d *Driver) passes() bool { return d.runtime == runc }
 
 func (d *Driver) pin(ctx context.Context, dir string, spec sandbox.Spec) error {
 	trees := []string{d.options.Kit.With(spec.Image).Tree}
