@@ -147,6 +147,15 @@ func (b *book) record(r journal.Record) error {
 	return b.flush(r, batch)
 }
 
+// preface writes a record that nothing is done on before another has been recorded.
+// The two then share a sync.
+func (b *book) preface(r journal.Record) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, err := b.writeLocked(r)
+	return err
+}
+
 func (b *book) recordLocked(r journal.Record) error {
 	batch, err := b.writeLocked(r)
 	if err != nil {

@@ -40,10 +40,11 @@ func (s *session) timeLeft() time.Duration {
 
 func (s *session) archives() archive.Folder { return archive.Folder(s.store.LivePath(archivesDir)) }
 
-// save stores an archive that takes no more than room on the host.
-func (s *session) save(ctx context.Context, call wire.Save, room int64) (blob task.Blob, err error) {
+// save stores an archive that takes no more than room on the host, which is asked
+// while the guest looks for changes.
+func (s *session) save(ctx context.Context, call wire.Save, room func() int64) (blob task.Blob, err error) {
 	err = s.link.Save(ctx, call, func(r io.Reader) (err error) {
-		blob, err = s.archives().Put(r, archive.Limits{Sent: s.file.Limits.Disk, Stored: room})
+		blob, err = s.archives().Put(r, archive.Limits{Sent: s.file.Limits.Disk, Stored: room()})
 		return err
 	})
 	return blob, err
@@ -66,8 +67,9 @@ func (s *session) checkpoint(ctx context.Context, exit *journal.Record) error {
 	most := min(transferTime, max(time.Second, s.timeLeft()/4))
 	saving, cancel := context.WithTimeoutCause(ctx, most, errSlow)
 	defer cancel()
-	room := min(s.file.Limits.Disk-s.diskUse()-store.DiskUse(string(s.archives())), freeSpace(s.sandboxDir())/2)
-	blob, err := s.save(saving, call, room)
+	blob, err := s.save(saving, call, func() int64 {
+		return min(s.file.Limits.Disk-s.diskUse()-store.DiskUse(string(s.archives())), freeSpace(s.sandboxDir())/2)
+	})
 	sharing, cancel := context.WithTimeoutCause(ctx, most, errSlow)
 	defer cancel()
 	// It is of use on this host all the same.

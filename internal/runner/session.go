@@ -44,6 +44,8 @@ type session struct {
 	// expire is how long a new ask waits, as a time.Duration.
 	expire    atomic.Int64
 	delegator delegator
+	// unsealed is nil until the origin, which never changes, has been read.
+	unsealed atomic.Pointer[task.Origin]
 
 	// turn is held by the stage that is running, and guards the fields below.
 	turn   chan struct{}
@@ -112,9 +114,14 @@ func (s *session) load(signed task.Signed[task.Start]) error {
 
 // configuration reads the operator's file as it is now.
 func (s *session) configuration() (*config.Config, config.Env, error) {
-	origin, err := s.store.Origin()
-	if err != nil {
-		return nil, nil, err
+	origin := s.unsealed.Load()
+	if origin == nil {
+		read, err := s.store.Origin()
+		if err != nil {
+			return nil, nil, err
+		}
+		origin = &read
+		s.unsealed.Store(origin)
 	}
 	cfg, digest, err := config.LoadWithDigest(origin.Config)
 	if err != nil {

@@ -112,7 +112,7 @@ func (c *setting) keepSetup(ctx context.Context) error {
 	}
 	saving, cancel := c.inTime(ctx, transferTime)
 	defer cancel()
-	left, err := c.save(saving, wire.Save{Setup: true}, c.file.Limits.Disk)
+	left, err := c.save(saving, wire.Save{Setup: true}, func() int64 { return c.file.Limits.Disk })
 	if errors.Is(err, archive.ErrTooLarge) {
 		return task.Permanent(c.over(wire.LimitDisk))
 	}

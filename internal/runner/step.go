@@ -155,7 +155,8 @@ func (s *session) announce(turn task.Turn) error {
 		if err := s.dropTranscript(); err != nil {
 			return err
 		}
-		if err := s.book.record(journal.Record{Kind: journal.KindCommand, Step: step.Name, Command: step.Text()}); err != nil {
+		// The turn runs only after wake has recorded that the sandbox does.
+		if err := s.book.preface(journal.Record{Kind: journal.KindCommand, Step: step.Name, Command: step.Text()}); err != nil {
 			return err
 		}
 		if text = "Run step " + step.Name; turn.Round > 0 {

@@ -180,6 +180,10 @@ func readPacket(from *bufio.Reader, buffer []byte) (kind byte, content []byte, e
 		if kind, err = from.ReadByte(); err != nil {
 			return 0, nil, err
 		}
+		if kind == 0 { // one at a time, a handshake's zeros take an emulator milliseconds
+			ahead, _ := from.Peek(from.Buffered()) // neither can fail within the buffer
+			_, _ = from.Discard(len(ahead) - len(bytes.TrimLeft(ahead, "\x00")))
+		}
 	}
 	if _, err := io.ReadFull(from, buffer[:2]); err != nil {
 		return 0, nil, err

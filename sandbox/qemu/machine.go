@@ -62,9 +62,10 @@ func commandLine(kvm bool) (string, error) {
 		return common, nil
 	}
 	// The emulator passes the host's counter through, and the kernel hangs when
-	// it tries to measure that against emulated timers.
+	// it tries to measure that against emulated timers. It keeps translated code by
+	// its address, so a program at a random one would be translated at every start.
 	khz, err := counterRate()
-	return fmt.Sprintf("%s tsc_early_khz=%d tsc=reliable no_timer_check mitigations=off", common, khz), err
+	return fmt.Sprintf("%s tsc_early_khz=%d tsc=reliable no_timer_check mitigations=off norandmaps", common, khz), err
 }
 
 // counterRate returns the rate of the host's time-stamp counter in kHz. Linux

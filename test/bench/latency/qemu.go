@@ -59,7 +59,7 @@ func newBareVM(ctx context.Context, t *trial) (bareVM, error) {
 		}
 		bogomips, _ := strconv.Atoi(string(match[1])) // it is digits
 		accel, cpu = "tcg,tb-size=256", "max,la57=off"
-		kernelArgs += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check mitigations=off", bogomips*500)
+		kernelArgs += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check mitigations=off norandmaps", bogomips*500)
 	}
 	vm.args = []string{
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none", "-serial", "stdio",
