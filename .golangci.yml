@@ -96,6 +96,7 @@ linters:
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/policy
@@ -146,6 +147,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -190,6 +192,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -234,6 +237,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -262,6 +266,7 @@ linters:
             - github.com/sluice-run/sluice/internal/inert
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/policy
@@ -307,6 +312,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -350,6 +356,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -391,6 +398,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -425,6 +433,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -470,6 +479,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -517,6 +527,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay
@@ -533,6 +544,7 @@ linters:
             - ${config-path}/internal/overlay/**
             - ${config-path}/internal/embedded/**
             - ${config-path}/internal/bucket/**
+            - ${config-path}/internal/flock/**
             - ${config-path}/internal/cluster/**
             - "!$test"
           allow:
@@ -541,6 +553,7 @@ linters:
             - github.com/sluice-run/sluice/internal/markdown
             - github.com/sluice-run/sluice/internal/store
             - github.com/sluice-run/sluice/internal/bucket
+            - github.com/sluice-run/sluice/internal/flock
             - github.com/sluice-run/sluice/internal/cluster
             - github.com/sluice-run/sluice/internal/wire
             - github.com/sluice-run/sluice/internal/overlay

@@ -19,8 +19,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/sluice-run/sluice/internal/flock"
 )
 
 // Options says where mirrors live and how git is run.
@@ -134,32 +135,12 @@ func (m *Mirror) sweep() {
 // lock waits for the sole right to change the mirror's own refs, and those of the
 // task id if that is not empty. The kernel takes it back from a process that dies.
 func (m *Mirror) lock(ctx context.Context, id string) (unlock func(), err error) {
-	f, err := os.Open(m.dir)
+	held, err := flock.Folder(ctx, m.dir, flock.Exclusive)
 	if err != nil {
-		return nil, err
-	}
-	unlock = func() {
-		// Closing is not enough while a child that is being started has a copy.
-		_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
-		_ = f.Close()
-	}
-	for {
-		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			m.removeStaleLocks(id)
-			return unlock, nil
-		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			select {
-			case <-time.After(10 * time.Millisecond):
-				continue
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
-		}
-		unlock()
 		return nil, fmt.Errorf("lock the mirror of %s: %w", m.location, err)
 	}
+	m.removeStaleLocks(id)
+	return func() { _ = held.Close() }, nil
 }
 
 // removeStaleLocks removes the lock files of a git that was killed. One that

@@ -12,7 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+
+	"github.com/sluice-run/sluice/internal/flock"
 )
 
 // Folder is a Bucket of plain files, which any number of processes may use.
@@ -101,11 +102,11 @@ func (f Folder) write(key string, r io.Reader, old *Version) (Version, error) {
 	if err := errors.Join(err, unread, draft.Sync(), draft.Close()); err != nil {
 		return "", err
 	}
-	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err != nil {
+	lock, err := flock.Folder(context.Background(), dir.Name(), flock.Exclusive)
+	if err != nil {
 		return "", err
 	}
-	// Closing is not enough while a child that is being started has a copy.
-	defer syscall.Flock(int(dir.Fd()), syscall.LOCK_UN) //nolint:errcheck // closing follows
+	defer lock.Close()
 	if old != nil {
 		if now, err := versionAt(path); err != nil {
 			return "", err

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/evidence"
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/internal/taskfile"
@@ -135,23 +135,11 @@ func (c *Control) lockStarts(ctx context.Context) (unlock func(), err error) {
 		_, unlock, err = c.home.Lock(ctx, "start")
 		return unlock, err
 	}
-	f, err := os.OpenFile(c.home.Path("start.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	held, err := flock.File(ctx, c.home.Path("start.lock"), flock.Exclusive)
 	if err != nil {
 		return nil, err
 	}
-	for err = syscall.EWOULDBLOCK; errors.Is(err, syscall.EWOULDBLOCK); {
-		if err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil && sleep(ctx, 10*time.Millisecond) != nil {
-			err = ctx.Err()
-		}
-	}
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return func() {
-		// Closing is not enough while a child that is being started has a copy.
-		_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
-		_ = f.Close()
-	}, nil
+	return func() { _ = held.Close() }, nil
 }
 
 // SameIssue reports whether a and b are one issue.

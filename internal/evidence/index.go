@@ -11,8 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"syscall"
 
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/store"
 )
 
@@ -120,16 +120,11 @@ func (l Ledger) Rebuild(ctx context.Context) error {
 }
 
 func (l Ledger) locked(work func() error) error {
-	lock, err := os.OpenFile(l.Index+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+	lock, err := flock.File(context.Background(), l.Index+".lock", flock.Exclusive)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
-	// Closing is not enough while a child that is being started has a copy.
-	defer syscall.Flock(int(lock.Fd()), syscall.LOCK_UN) //nolint:errcheck // closing follows
 	return work()
 }
 

@@ -1,15 +1,16 @@
 package store
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"filippo.io/age"
 
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -111,14 +112,11 @@ func (h *Home) Rotate(what Rotation) error {
 
 // changeIdentity stores what change makes of the identity, one process at a time.
 func (h *Home) changeIdentity(change func(now *keyring, next *identity) error) error {
-	lock, err := os.OpenFile(h.Path("identity.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	lock, err := flock.File(context.Background(), h.Path("identity.lock"), flock.Exclusive)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	k, err := readKeyring(h.Path(identityFile))
 	if err != nil {
 		return err

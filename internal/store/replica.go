@@ -12,12 +12,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice-run/sluice/internal/bucket"
 	"github.com/sluice-run/sluice/internal/cluster"
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/task"
 )
 
@@ -83,12 +83,10 @@ func (t *Task) withCursor(ctx context.Context, work func(*cursor) error) error {
 	}
 	defer done()
 	// A command may read the task beside this folder's server.
-	if dir, err := os.Open(t.Path()); err == nil {
-		defer dir.Close()
-		if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err != nil {
-			return err
-		}
-		defer syscall.Flock(int(dir.Fd()), syscall.LOCK_UN) //nolint:errcheck // closing follows
+	if lock, err := flock.Folder(ctx, t.Path(), flock.Exclusive); err == nil {
+		defer lock.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	if h := t.holding(); h != nil {
 		return work(h.cursor)

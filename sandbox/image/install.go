@@ -20,8 +20,8 @@ import (
 	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
 	"golang.org/x/sys/unix"
 
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/store"
-	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
 
 // Source says where the kernel and the default image come from.
@@ -54,7 +54,7 @@ func Install(ctx context.Context, cache string, source Source) (Kit, error) {
 			return Kit{}, err
 		}
 	}
-	lock, err := hostfs.Lock(ctx, filepath.Join(cache, ".install"), unix.LOCK_EX)
+	lock, err := flock.File(ctx, filepath.Join(cache, ".install"), flock.Exclusive)
 	if err != nil {
 		return Kit{}, err
 	}

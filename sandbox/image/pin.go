@@ -12,10 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/store"
-	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
 
 const (
@@ -65,7 +63,7 @@ func pin(ctx context.Context, cache, owner string, paths ...string) error {
 	if err := os.MkdirAll(filepath.Join(cache, pinsDir), 0o700); err != nil {
 		return err
 	}
-	lock, err := hostfs.Lock(ctx, filepath.Join(cache, pinLock), unix.LOCK_SH)
+	lock, err := flock.File(ctx, filepath.Join(cache, pinLock), flock.Shared)
 	if err != nil {
 		return err
 	}
@@ -124,6 +122,6 @@ func pinned(cache string) (map[string]bool, error) {
 func tryLock(path string) (io.Closer, bool) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	lock, err := hostfs.Lock(ctx, path, unix.LOCK_EX)
+	lock, err := flock.File(ctx, path, flock.Exclusive)
 	return lock, err == nil
 }

@@ -10,11 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sluice-run/sluice/internal/archive"
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/store"
-	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
 
 // Entry is one thing in the cache.
@@ -46,7 +44,7 @@ func Prune(ctx context.Context, cache string, size int64) (Pruned, error) {
 	if errors.Is(present(cache), fs.ErrNotExist) {
 		return result, nil
 	}
-	lock, err := hostfs.Lock(ctx, filepath.Join(cache, ".prune"), unix.LOCK_EX)
+	lock, err := flock.File(ctx, filepath.Join(cache, ".prune"), flock.Exclusive)
 	if err != nil {
 		return result, err
 	}
@@ -109,7 +107,7 @@ func removeAbandoned(work string) {
 func (p *Pruned) evict(ctx context.Context, cache, bin string, entries []Entry, size int64) error {
 	// The second is held by whoever copies a template.
 	for _, name := range []string{pinLock, "templates/.use"} {
-		lock, err := hostfs.Lock(ctx, filepath.Join(cache, name), unix.LOCK_EX)
+		lock, err := flock.File(ctx, filepath.Join(cache, name), flock.Exclusive)
 		if err != nil {
 			return err
 		}

@@ -12,13 +12,12 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"golang.org/x/sys/unix"
 
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/store"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/sandbox"
 	"github.com/sluice-run/sluice/sandbox/image/internal/origin"
-	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
 
 const (
@@ -199,7 +198,7 @@ func (r Request) keep(ctx context.Context, cache, id string, fill filler) (Pulle
 	if !free {
 		r.Progress("waiting for another task's pull")
 		var err error
-		if lock, err = hostfs.Lock(ctx, work+lockSuffix, unix.LOCK_EX); err != nil {
+		if lock, err = flock.File(ctx, work+lockSuffix, flock.Exclusive); err != nil {
 			return Pulled{}, err
 		}
 	}

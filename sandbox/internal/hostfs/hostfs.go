@@ -179,26 +179,6 @@ func Format(ctx context.Context, mkfs, path string, size int64) error {
 	return nil
 }
 
-// Lock takes unix.LOCK_SH or unix.LOCK_EX on a file, until the result is closed.
-func Lock(ctx context.Context, path string, how int) (io.Closer, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			err = Pause(ctx, 20*time.Millisecond)
-		}
-		if err != nil {
-			return nil, errors.Join(err, f.Close())
-		}
-	}
-}
-
 // Pause waits for a while, unless ctx ends first.
 func Pause(ctx context.Context, d time.Duration) error {
 	select {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/task"
 	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
@@ -40,7 +41,7 @@ func (k Maker) withTemplate(ctx context.Context, m Manifest, use func(VM) error)
 	}
 	template := k.at(k.templates(key))
 	for range 3 {
-		err := k.locked(ctx, ".use", unix.LOCK_SH, func() error {
+		err := k.locked(ctx, ".use", flock.Shared, func() error {
 			if err := os.Chtimes(template.Path(), time.Now(), time.Now()); err != nil {
 				return errNoTemplate
 			}
@@ -97,11 +98,11 @@ var hostIdentity = sync.OnceValue(func() string {
 	return flags + string(release)
 })
 
-func (k Maker) locked(ctx context.Context, name string, how int, work func() error) error {
+func (k Maker) locked(ctx context.Context, name string, how flock.Mode, work func() error) error {
 	if err := os.MkdirAll(k.templates(), 0o700); err != nil {
 		return err
 	}
-	lock, err := hostfs.Lock(ctx, k.templates(name), how)
+	lock, err := flock.File(ctx, k.templates(name), how)
 	if err != nil {
 		return err
 	}
@@ -112,7 +113,7 @@ func (k Maker) locked(ctx context.Context, name string, how int, work func() err
 // inDraft lends work the one folder for cold boots. Whatever a crash left there
 // is destroyed first.
 func (k Maker) inDraft(ctx context.Context, work func(VM) error) error {
-	return k.locked(ctx, ".build", unix.LOCK_EX, func() error {
+	return k.locked(ctx, ".build", flock.Exclusive, func() error {
 		draft := k.at(k.templates(".draft"))
 		if err := draft.Reset(); err != nil {
 			return err
@@ -140,7 +141,7 @@ func (k Maker) build(ctx context.Context, draft, template VM, m Manifest) error 
 			return err
 		}
 	}
-	return k.locked(ctx, ".use", unix.LOCK_EX, func() error {
+	return k.locked(ctx, ".use", flock.Exclusive, func() error {
 		return errors.Join(k.prune(draft), os.Rename(ready, template.Path()))
 	})
 }

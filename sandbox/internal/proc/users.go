@@ -8,11 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/sluice-run/sluice/internal/flock"
 	"github.com/sluice-run/sluice/internal/overlay"
 	"github.com/sluice-run/sluice/internal/store"
-	"github.com/sluice-run/sluice/sandbox/internal/hostfs"
 )
 
 const (
@@ -34,7 +32,7 @@ func (d Dir) Users(ctx context.Context) (int, error) {
 	if err := os.MkdirAll(rangesDir, 0o700); err != nil {
 		return 0, fmt.Errorf("%w; Sluice notes there which users each sandbox has, so make /run writable", err)
 	}
-	lock, err := hostfs.Lock(ctx, filepath.Join(rangesDir, "lock"), unix.LOCK_EX)
+	lock, err := flock.File(ctx, filepath.Join(rangesDir, "lock"), flock.Exclusive)
 	if err != nil {
 		return 0, err
 	}
