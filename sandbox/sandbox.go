@@ -78,6 +78,9 @@ type Mover interface {
 	// Move puts a live sandbox that was started from spec in the folder to, in place of any
 	// that is there. After a crash it is whole in one of the two.
 	Move(ctx context.Context, from, to string, spec Spec) error
+	// Killer returns what ends the process of the sandbox in a folder, even after someone
+	// has removed that.
+	Killer(dir string) (kill func() error, err error)
 }
 
 // Phase is what can be told of a sandbox from outside.

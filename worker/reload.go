@@ -11,8 +11,8 @@ import (
 )
 
 // Reload reads the operator's file again, and starts anew what was set up from it:
-// the listeners, the triggers, Slack and retention. It disturbs no task. If the new
-// file cannot be used, the old settings stay.
+// the listeners, the triggers, Slack, retention and spare sandboxes. It disturbs no task.
+// If the new file cannot be used, the old settings stay.
 func (w *Worker) Reload() (err error) {
 	w.changing.Lock()
 	defer w.changing.Unlock()

@@ -135,7 +135,7 @@ func (g *guest) load(call wire.Load, stream *wire.Stream) error {
 	if err != nil || call.More {
 		return err
 	}
-	return g.takeStock()
+	return errors.Join(addOwnName(), g.takeStock())
 }
 
 // adopt takes the files that setup steps left for no change, while they stay as they are.

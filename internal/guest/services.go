@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -64,12 +63,8 @@ func (g *guest) startServices(wanted []wire.Service) ([]*service, error) {
 	}
 	for _, w := range wanted {
 		g.proxy.names.keepInside(w.Name)
-		// A checkpoint may have brought the line along.
-		line := "127.0.0.1 " + w.Name + "\n"
-		if hosts, _ := os.ReadFile("/etc/hosts"); !strings.Contains(string(hosts), "\n"+line) {
-			if err := replaceFile("/etc/hosts", string(hosts)+line); err != nil {
-				return nil, err
-			}
+		if err := addHost("127.0.0.1", w.Name); err != nil {
+			return nil, err
 		}
 	}
 	for _, w := range wanted {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -84,6 +85,25 @@ func (s system) personalise(hostname string, ca []byte) (err error) {
 		replaceFile("/etc/machine-id", hex.EncodeToString(machine)+"\n"),
 		replaceFile(wire.CABundle, string(ca)),
 	)
+}
+
+// addHost gives a name an address, unless a checkpoint has brought that line along.
+func addHost(address, name string) error {
+	line := address + " " + name + "\n"
+	hosts, _ := os.ReadFile("/etc/hosts") // a step may have removed it
+	if strings.Contains("\n"+string(hosts), "\n"+line) {
+		return nil
+	}
+	return replaceFile("/etc/hosts", string(hosts)+line)
+}
+
+// addOwnName undoes a checkpoint's /etc/hosts from a container of another name.
+func addOwnName() error {
+	name, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	return addHost("127.0.1.1", name)
 }
 
 // replaceFile does not write through a symlink that the image has at path.

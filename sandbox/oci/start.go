@@ -121,6 +121,9 @@ func (d *Driver) Move(ctx context.Context, from, to string, spec sandbox.Spec) e
 	return d.pin(ctx, to, spec)
 }
 
+// Killer implements sandbox.Mover.
+func (*Driver) Killer(dir string) (func() error, error) { return proc.Dir(dir).Killer() }
+
 // keepErrors stores the beginning of what the sandbox writes to its standard
 // error, for Cause. Given the file itself, a guest could fill the host's disk.
 func (c container) keepErrors() error {

@@ -111,6 +111,9 @@ func (d *Driver) Move(ctx context.Context, from, to string, _ sandbox.Spec) erro
 	return d.maker.Move(ctx, from, to)
 }
 
+// Killer implements sandbox.Mover.
+func (*Driver) Killer(dir string) (func() error, error) { return proc.Dir(dir).Killer() }
+
 // Probe boots a small VM from cold, and returns why it did not answer in time.
 func (d *Driver) Probe(ctx context.Context, patience time.Duration) error {
 	return d.maker.Probe(ctx, patience)

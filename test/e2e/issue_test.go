@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/sluice-run/sluice/internal/journal"
@@ -74,10 +73,7 @@ func (s *shell) serve() *job {
 	s.t.Helper()
 	j := s.spawn(s.command("sluice", "serve"))
 	s.t.Cleanup(func() {
-		if j.cmd.ProcessState == nil {
-			_ = j.cmd.Process.Signal(syscall.SIGTERM) // it may have been stopped
-			_ = j.cmd.Wait()
-		}
+		j.stop()
 		if s.t.Failed() {
 			s.t.Logf("the server's log:\n%.6000s", &j.stderr)
 		}

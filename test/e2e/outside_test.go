@@ -82,7 +82,9 @@ func family(all []processState, chosen func(pid int) bool) (members []processSta
 func processesUnder(dir string) (pids []int) {
 	for _, p := range family(allProcesses(), func(pid int) bool {
 		stderr := procLink(pid, "fd/2")
-		return strings.HasPrefix(procLink(pid, "cwd")+"/", dir+"/") || strings.HasPrefix(stderr, dir+"/") && filepath.Base(filepath.Dir(stderr)) == "sandbox"
+		folder := filepath.Dir(stderr)
+		isSandbox := filepath.Base(folder) == "sandbox" || filepath.Base(filepath.Dir(folder)) == store.SparesDir
+		return strings.HasPrefix(procLink(pid, "cwd")+"/", dir+"/") || strings.HasPrefix(stderr, dir+"/") && isSandbox
 	}) {
 		pids = append(pids, p.pid)
 	}

@@ -218,3 +218,11 @@ func (s *shell) onlyOnPath(programs ...string) string {
 	s.env["PATH"] = dir
 	return dir
 }
+
+// stop ends a server in good order. A killed one would leave its spare sandbox.
+func (j *job) stop() {
+	if j.cmd.ProcessState == nil {
+		_ = j.cmd.Process.Signal(syscall.SIGTERM) // it may have ended
+		_ = j.cmd.Wait()
+	}
+}

@@ -104,7 +104,8 @@ func TestSoak(t *testing.T) {
 	for _, id := range s.ids {
 		s.tornDown(id)
 	}
-	equal(t, "processes under the state folder", processesUnder(s.home), nil)
+	equal(t, "processes under the state folder", processesUnder(s.home), processesUnder(filepath.Join(s.home, store.SparesDir)))
+	equal(t, "spare sandboxes", len(s.glob(store.SparesDir+"/*")), 1)
 	equal(t, "the state folder, less what is kept", s.listFolder(), folder)
 	for _, pattern := range []string{"live/*", "outbox/*", "mirrors/*/sluice-*/*", "mirrors/*/refs/sluice/*/*"} {
 		equal(t, pattern, s.glob(pattern), nil)

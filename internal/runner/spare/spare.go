@@ -51,7 +51,11 @@ type spare struct {
 	kind
 	dir  string
 	made time.Time
+	kill func() error
 }
+
+// destroy works even if the state folder has been removed.
+func (p *Pool) destroy(s spare) error { return errors.Join(p.host.At(s.dir).Destroy(), s.kill()) }
 
 // Host finds the sandbox in a folder, whichever driver made it.
 type Host interface {
@@ -63,6 +67,7 @@ type Pool struct {
 	dir    string
 	host   Host
 	orders chan kind
+	swept  sync.Once
 
 	mu sync.Mutex
 	// ready has the oldest first.
@@ -82,7 +87,7 @@ func (p *Pool) Start(ctx context.Context, driver sandbox.Driver, dir string, spe
 			if p.host.At(s.dir).Phase() == sandbox.Live && k.driver.Move(ctx, s.dir, dir, spec) == nil {
 				return nil
 			}
-			_ = p.host.At(s.dir).Destroy() // the next Run tries again, and says why it cannot
+			_ = p.destroy(s) // the next server tries again, and says why it cannot
 		}
 	}
 	return driver.Start(ctx, dir, spec)
@@ -110,15 +115,18 @@ func (p *Pool) take(chosen func(spare) bool) (s spare, found bool) {
 	return s, true
 }
 
-// Run keeps up to most spares, of the kinds that were ordered last, until ctx ends. It
-// first destroys any that a crash left, and at the end its own.
+// Run keeps up to most spares, of the kinds that were ordered last, until ctx ends. It then
+// destroys them. The first Run begins with any that a crash left.
 func (p *Pool) Run(ctx context.Context, most int, logger *slog.Logger) {
 	report := func(err error) {
 		if err != nil {
 			logger.Warn("a spare sandbox could not be destroyed", "error", err)
 		}
 	}
-	report(p.sweep())
+	p.swept.Do(func() { report(p.sweep()) })
+	for len(p.orders) > 0 { // these are from under other settings
+		<-p.orders
+	}
 	defer func() { report(p.discard(func(spare) bool { return true })) }()
 	ticks := time.NewTicker(time.Minute)
 	defer ticks.Stop()
@@ -149,7 +157,7 @@ func (p *Pool) sweep() error {
 
 func (p *Pool) discard(chosen func(spare) bool) (err error) {
 	for s, found := p.take(chosen); found; s, found = p.take(chosen) {
-		err = errors.Join(err, p.host.At(s.dir).Destroy())
+		err = errors.Join(err, p.destroy(s))
 	}
 	return err
 }
@@ -164,7 +172,7 @@ func (p *Pool) fill(ctx context.Context, k kind, most int) error {
 		if !found {
 			return nil
 		}
-		if err := p.host.At(other.dir).Destroy(); err != nil {
+		if err := p.destroy(other); err != nil {
 			return err
 		}
 	}
@@ -175,7 +183,7 @@ func (p *Pool) fill(ctx context.Context, k kind, most int) error {
 	}
 	s, err := p.make(ctx, k)
 	if err != nil {
-		return errors.Join(err, p.host.At(filepath.Join(p.dir, draft)).Destroy(), p.host.At(s.dir).Destroy())
+		return errors.Join(err, p.host.At(filepath.Join(p.dir, draft)).Destroy(), p.destroy(s))
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -187,7 +195,7 @@ func (p *Pool) make(ctx context.Context, k kind) (spare, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	id, at, spec := task.NewID(), filepath.Join(p.dir, draft), k.spec
-	s := spare{kind: k, dir: filepath.Join(p.dir, id), made: time.Now()}
+	s := spare{kind: k, dir: filepath.Join(p.dir, id), made: time.Now(), kill: func() error { return nil }}
 	spec.Hostname = "sluice-" + id
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {
 		return s, err
@@ -195,6 +203,11 @@ func (p *Pool) make(ctx context.Context, k kind) (spare, error) {
 	if err := k.driver.Start(ctx, at, spec); err != nil {
 		return s, err
 	}
+	kill, err := k.driver.Killer(at)
+	if err != nil {
+		return s, err
+	}
+	s.kill = kill
 	if err := rehearse(ctx, p.host.At(at), spec); err != nil {
 		return s, err
 	}

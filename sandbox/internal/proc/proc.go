@@ -66,18 +66,31 @@ func identify(pid int) (identity, error) {
 	return identity{PID: pid, Started: fields[startTime], Boot: strings.TrimSpace(string(boot))}, nil
 }
 
+// read returns the zero record if no process was started.
+func (d Dir) read() (record, error) {
+	r, err := store.ReadJSON[record](d.path(recordFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return r, err
+}
+
 // open returns a pidfd for the folder's process, or -1 if there is none.
 func (d Dir) open() (int, error) {
-	want, err := store.ReadJSON[record](d.path(recordFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return -1, nil
-	}
+	r, err := d.read()
 	if err != nil {
 		return -1, err
 	}
+	return r.open()
+}
+
+func (want identity) open() (int, error) {
+	if want == (identity{}) {
+		return -1, nil
+	}
 	fd, openErr := unix.PidfdOpen(want.PID, 0)
 	have, err := identify(want.PID)
-	if err == nil && have == want.identity && !errors.Is(openErr, unix.ESRCH) {
+	if err == nil && have == want && !errors.Is(openErr, unix.ESRCH) {
 		return fd, os.NewSyscallError("pidfd_open", openErr)
 	}
 	if openErr == nil {
@@ -113,14 +126,26 @@ func (d Dir) Exits(patience time.Duration) bool {
 
 // Kill returns once the process and its control group are gone.
 func (d Dir) Kill() error {
-	if err := d.kill(); err != nil {
+	kill, err := d.Killer()
+	if err != nil {
 		return err
 	}
-	return d.Group().Remove()
+	return kill()
 }
 
-func (d Dir) kill() error {
-	fd, err := d.open()
+// Killer returns Kill for the folder's present process, which needs the folder no longer.
+func (d Dir) Killer() (func() error, error) {
+	r, err := d.read()
+	return func() error {
+		if err := r.kill(); err != nil {
+			return err
+		}
+		return r.Group.Remove()
+	}, err
+}
+
+func (r record) kill() error {
+	fd, err := r.open()
 	if fd < 0 {
 		return err
 	}
@@ -129,7 +154,7 @@ func (d Dir) kill() error {
 		return fmt.Errorf("kill the sandbox's process: %w", err)
 	}
 	// Under the first version of control groups, a frozen process cannot die.
-	if err := d.Group().Thaw(); err != nil {
+	if err := r.Group.Thaw(); err != nil {
 		return err
 	}
 	if !exited(fd, 30*time.Second) {
