@@ -72,6 +72,7 @@ type Worker struct {
 	role  external.Role
 	// onDemand is the option.
 	onDemand bool
+	onRest   func()
 
 	// changing is held to start, reload or stop the next two.
 	changing   sync.Mutex
@@ -181,6 +182,7 @@ func (w *Worker) Start() (err error) {
 	w.stopJanitor = cancel
 	w.sweeping.Go(func() { w.janitor.Run(ctx) })
 	w.sweeping.Go(func() { w.keepEvidence(ctx) })
+	w.sweeping.Go(func() { w.watchRest(ctx) })
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	temporalworker "go.temporal.io/sdk/worker"
 
@@ -25,6 +26,20 @@ func main() {
 		StartTemporal: func(ctx context.Context, dir string, logger *slog.Logger) (cli.Temporal, error) {
 			return embedded.Start(ctx, embedded.Options{Dir: dir, Logger: logger})
 		},
-		NewWorker: func(options cli.WorkerOptions) (cli.Worker, error) { return worker.New(worker.Options(options)) },
+		NewWorker: newWorker,
 	}))
+}
+
+func newWorker(options cli.WorkerOptions) (cli.Worker, error) {
+	w, err := worker.New(worker.Options(options))
+	if err != nil {
+		return nil, err
+	}
+	w.OnRest(func() {
+		// No worker is told when a workflow is terminated, so it would stay cached. The SDK
+		// asks for stopped workers here, but only evicts each entry as a full cache does.
+		temporalworker.PurgeStickyWorkflowCache()
+		debug.FreeOSMemory()
+	})
+	return w, nil
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluice-run/sluice/internal/journal"
 	"github.com/sluice-run/sluice/internal/store"
@@ -62,14 +63,30 @@ func (f *facts) apply(r journal.Record, _ journal.Cursor) error {
 type knownFacts struct {
 	mu     sync.Mutex
 	byTask map[string]facts
+	// lapse is nil until the first use.
+	lapse *time.Timer
+}
+
+// get also puts off the time at which all are forgotten.
+func (k *knownFacts) get(id string) facts {
+	const unused = time.Minute
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.lapse == nil {
+		k.lapse = time.AfterFunc(unused, func() {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			k.byTask = nil
+		})
+	}
+	k.lapse.Reset(unused)
+	return k.byTask[id]
 }
 
 func (c *Control) factsOf(ctx context.Context, record *store.Task) (facts, error) {
 	const most = 1024
 	known := c.known
-	known.mu.Lock()
-	f := known.byTask[record.ID()]
-	known.mu.Unlock()
+	f := known.get(record.ID())
 	if f.ended {
 		return f, nil
 	}

@@ -59,6 +59,8 @@ type Runner struct {
 	mu        sync.Mutex
 	sessions  map[string]*session
 	unrevoked []string
+	// left is when a task was last worked on.
+	left time.Time
 }
 
 // New returns a runner on a state folder, which no other runner may use.
@@ -108,6 +110,7 @@ func (r *Runner) leave(s *session) {
 	defer r.mu.Unlock()
 	s.users--
 	s.left = time.Now()
+	r.left = s.left
 	if s.resting.Load() {
 		r.forget(s)
 	}
@@ -130,6 +133,13 @@ func (r *Runner) Tidy() {
 			r.forget(s)
 		}
 	}
+}
+
+// IdleSince returns when a task was last worked on, and whether none is in memory.
+func (r *Runner) IdleSince() (since time.Time, idle bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.left, len(r.sessions) == 0
 }
 
 // exclusively runs work with the task to itself. The stages of a task follow one

@@ -23,7 +23,7 @@ const (
 	ChannelPipes = "pipes"
 )
 
-// PassedVariable, if set, says that a container's channel is descriptors 3 and 4 instead.
+// PassedVariable is set if a container's channel is descriptors 3 and 4 instead.
 const PassedVariable = "SLUICE_PASSED"
 
 // VsockPort is a port that only the guest's root can listen on.

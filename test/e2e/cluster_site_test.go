@@ -34,6 +34,7 @@ import (
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/external"
 	"github.com/sluice-run/sluice/internal/host"
+	"github.com/sluice-run/sluice/internal/store"
 )
 
 // composed is a service of docker-compose.yml.
@@ -237,7 +238,8 @@ func (c *site) boot(name string) *machine {
 
 func (m *machine) destroySandboxes() {
 	dirs, _ := filepath.Glob(filepath.Join(m.home, "live", "*", "sandbox"))
-	for _, dir := range dirs {
+	spares, _ := filepath.Glob(filepath.Join(m.home, store.SparesDir, "*"))
+	for _, dir := range append(dirs, spares...) {
 		must(m.t, host.New().At(dir).Destroy())
 	}
 }

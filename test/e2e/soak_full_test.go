@@ -245,6 +245,9 @@ func (s *soak) rest() (values []float64) {
 	})
 	time.Sleep(time.Second) // for it to be swept
 	metrics = s.metrics()
+	for _, part := range []string{"heap_inuse", "heap_idle", "heap_released", "stack_sys", "gc_sys", "sys"} {
+		s.t.Logf("Go's %-23s %8.1f MB", part, metrics["go_memstats_"+part+"_bytes"]/1e6)
+	}
 	for _, g := range gauges {
 		values = append(values, g.read(s, metrics))
 	}

@@ -17,8 +17,8 @@ import (
 func main() {
 	rig.Main(
 		rig.Bench{Name: "start-qemu", Run: under("qemu", 1, startQEMU)},
-		rig.Bench{Name: "start-gvisor", Run: under("gvisor", 1, startGVisor)},
 		rig.Bench{Name: "unready-qemu", Run: under("qemu", 0, startQEMU)},
+		rig.Bench{Name: "start-gvisor", Run: under("gvisor", 1, startGVisor)},
 		rig.Bench{Name: "unready-gvisor", Run: under("gvisor", 0, startGVisor)},
 		rig.Bench{Name: "step-container", Run: under("container", 0, step)},
 		rig.Bench{Name: "step-gvisor", Run: under("gvisor", 0, step)},
@@ -98,11 +98,13 @@ func (t *trial) row(work, beside string, most float64, ours, theirs func() (floa
 	return []rig.Row{{Work: work + ", " + t.isolation, Beside: beside, Unit: "ms", Ours: samples[0], Theirs: samples[1], AtMost: most}}, nil
 }
 
-func (t *trial) toFirstOutput() string {
+// startRow has a target only for the server as it comes, with a spare.
+func (t *trial) startRow(ctx context.Context, beside string, most float64, theirs func() (float64, error)) ([]rig.Row, error) {
+	work := "`sluice run` to the first output"
 	if t.spares == 0 {
-		return "The same with no spare"
+		work, most = "The same with no spare", 0
 	}
-	return "`sluice run` to the first output"
+	return t.row(work, beside, most, func() (float64, error) { return t.firstOutput(ctx) }, theirs)
 }
 
 func startQEMU(ctx context.Context, t *trial) ([]rig.Row, error) {
@@ -110,8 +112,7 @@ func startQEMU(ctx context.Context, t *trial) ([]rig.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.row(t.toFirstOutput(), "a bare cold boot", 0.2,
-		func() (float64, error) { return t.firstOutput(ctx) }, func() (float64, error) { return vm.coldBoot(ctx) })
+	return t.startRow(ctx, "a bare cold boot", 0.2, func() (float64, error) { return vm.coldBoot(ctx) })
 }
 
 func startGVisor(ctx context.Context, t *trial) ([]rig.Row, error) {
@@ -119,8 +120,7 @@ func startGVisor(ctx context.Context, t *trial) ([]rig.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.row(t.toFirstOutput(), "bare `runsc run` and eight no-op activities", 1.25,
-		func() (float64, error) { return t.firstOutput(ctx) }, t.withEight(ctx, runsc.run))
+	return t.startRow(ctx, "bare `runsc run` and eight no-op activities", 1.25, t.withEight(ctx, runsc.run))
 }
 
 // step times the stretch from one step to a later one, which leaves out starting and ending.

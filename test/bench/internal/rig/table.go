@@ -92,7 +92,7 @@ func figure(v float64) string {
 	return fmt.Sprintf("%.3g", v)
 }
 
-// Row is a ratio of two medians, with its target: one of AtMost and AtLeast.
+// Row is a ratio of two medians, with its target: AtMost, AtLeast or neither.
 type Row struct {
 	Work, Beside, Unit string
 	Ours, Theirs       Samples
@@ -108,6 +108,9 @@ func (r Row) String() string {
 	verdict := "**no**"
 	if met {
 		verdict = "yes"
+	}
+	if r.AtMost == 0 && r.AtLeast == 0 {
+		target, verdict = "none", ""
 	}
 	return fmt.Sprintf("| %s | %s | %s | %s | %s× | %s | %s |", r.Work, r.Ours.text(r.Unit), r.Beside, r.Theirs.text(r.Unit), figure(ratio), target, verdict)
 }
