@@ -25,6 +25,8 @@ type Spec struct {
 	// Services are the images of services. Each becomes a writable root of its own,
 	// which only the guest sees.
 	Services []Mount
+	// Unpinned lets a prune take its images from the cache, until a Mover has moved it.
+	Unpinned bool
 }
 
 // Image is a root filesystem in the two forms that drivers take. Its files never change.
@@ -72,7 +74,8 @@ type Driver interface {
 	Start(ctx context.Context, dir string, spec Spec) error
 }
 
-// Mover is a driver whose sandboxes can be started before their folder is known.
+// Mover is a driver whose sandboxes can be started before their folder is known, since
+// they do not notice when it is renamed.
 type Mover interface {
 	Driver
 	// Move puts a live sandbox that was started from spec in the folder to, in place of any

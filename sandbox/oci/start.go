@@ -35,8 +35,10 @@ func (d *Driver) Start(ctx context.Context, dir string, spec sandbox.Spec) error
 	if err := os.MkdirAll(c.path(bundleDir, emptyDir), 0o700); err != nil {
 		return err
 	}
-	if err := d.pin(ctx, dir, spec); err != nil {
-		return err
+	if !spec.Unpinned {
+		if err := d.pin(ctx, dir, spec); err != nil {
+			return err
+		}
 	}
 	spec.Image.Tree = d.options.Kit.With(spec.Image).Tree
 	m := manifest{Format: manifestFormat, Driver: Name, ID: "sluice-" + task.NewID()}

@@ -64,7 +64,7 @@ scope: {allow: [{tool: tracker/get_*}], ask: [{tool: tracker/create_issue}], oth
 			s.wait(0, id)
 
 			requests := b.Requests()
-			contains(t, strings.Join(requests[len(requests)-1].Results, "\n"), "user 1000 on sluice-"+id+" in /workspace, with it's own and the task's",
+			contains(t, strings.Join(requests[len(requests)-1].Results, "\n"), "user 1000 on sluice-", " in /workspace, with it's own and the task's",
 				"3 words, in call 1", "did get_issue", "did create_issue", "Sluice refused POST http://tracker.mcp.sluice.internal/tools/delete_repo",
 				"Sluice refused POST http://other.test/hook", "that is the host of the MCP server tracker")
 			lacks(t, string(requests[len(requests)-1].Body), tracker.Token)

@@ -110,7 +110,7 @@ mv /tmp/probe.wasm tools`))
 	state := s.wait(0, id)
 	contains(t, s.out("logs", state.ID), `{"text":"2 words, in call 1","failed":false,"start_ms":`, "count: Counts words.", `"run.sluice/startMs":`,
 		"variables 0, root false, file false", `deny rule "tool: sluice/count do=flood"`,
-		"user 1000 on sluice-"+state.ID+" in /workspace, with it's own and the task's")
+		"user 1000 on sluice-", " in /workspace, with it's own and the task's")
 	records := s.records(state.ID, journal.KindModule)
 	equal(t, "records: the offer, and two for each call", len(records), 5)
 	last := records[4]

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/sluice-run/sluice/internal/store"
+	"github.com/sluice-run/sluice/sandbox/image"
+	"github.com/sluice-run/sluice/test/testimage"
 )
 
 // servePlainly starts `sluice serve`.
@@ -156,4 +158,26 @@ steps:
 	s.service.flag.Store(true)
 	s.wait(0, id)
 	contains(t, s.out("logs", id), "127.0.0.9 ", "127.0.1.1 ")
+}
+
+func TestASpareOfAPrunedImageIsNotUsed(t *testing.T) {
+	parallel(t)
+	s := newShell(t, ownServer)
+	s.ownCache()
+	s.servePlainly()
+	s.configure(fmt.Sprintf("images: {tools: %q}", testimage.Layout(t, testimage.New(t, "amd64", nil, glibcLayer(t)))))
+	run := func() (pid int) {
+		id := s.start("image: tools" + oneStep("curl -fsS https://api.test/held"))
+		ask := s.parked(id, 1)
+		pid = s.process(id).PID
+		s.out("approve", ask.ID)
+		s.wait(0, id)
+		return pid
+	}
+	run()
+	spare := s.nextSpare()
+	equal(t, "the sandbox of a task with the same image", run(), spare)
+	spare = s.nextSpare(spare)
+	equal(t, "images that a prune removes", len(decode[image.Pruned](t, s.out("prune", "--all", "--json")).Removed), 1)
+	equal(t, "the task took the spare", run() == spare, false)
 }

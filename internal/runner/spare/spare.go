@@ -27,8 +27,8 @@ const (
 	shelfLife = time.Hour
 	// patience bounds the making of one.
 	patience = 5 * time.Minute
-	// draft is the folder of the one that is being made.
-	draft = ".draft"
+	// draft begins the name of the one that is being made.
+	draft = "."
 )
 
 // kind is all that a sandbox is made from. A driver stands for its programs and images.
@@ -49,13 +49,17 @@ func (k kind) is(other kind) bool {
 
 type spare struct {
 	kind
-	dir  string
-	made time.Time
-	kill func() error
+	dir    string
+	made   time.Time
+	images images
+	kill   func() error
 }
 
 // destroy works even if the state folder has been removed.
-func (p *Pool) destroy(s spare) error { return errors.Join(p.host.At(s.dir).Destroy(), s.kill()) }
+func (p *Pool) destroy(s spare) error {
+	s.images.close()
+	return errors.Join(p.host.At(s.dir).Destroy(), s.kill())
+}
 
 // Host finds the sandbox in a folder, whichever driver made it.
 type Host interface {
@@ -84,7 +88,8 @@ func New(dir string, host Host) *Pool {
 func (p *Pool) Start(ctx context.Context, driver sandbox.Driver, dir string, spec sandbox.Spec) error {
 	if k, ok := kindOf(driver, spec); ok {
 		if s, found := p.take(func(s spare) bool { return s.is(k) }); found {
-			if p.host.At(s.dir).Phase() == sandbox.Live && k.driver.Move(ctx, s.dir, dir, spec) == nil {
+			if !s.images.gone() && p.host.At(s.dir).Phase() == sandbox.Live && k.driver.Move(ctx, s.dir, dir, spec) == nil {
+				s.images.close()
 				return nil
 			}
 			_ = p.destroy(s) // the next server tries again, and says why it cannot
@@ -135,7 +140,7 @@ func (p *Pool) Run(ctx context.Context, most int, logger *slog.Logger) {
 		case <-ctx.Done():
 			return
 		case <-ticks.C:
-			report(p.discard(func(s spare) bool { return time.Since(s.made) > shelfLife }))
+			report(p.discard(func(s spare) bool { return time.Since(s.made) > shelfLife || s.images.gone() }))
 		case k := <-p.orders:
 			if err := p.fill(ctx, k, most); err != nil && ctx.Err() == nil {
 				logger.Warn("a spare sandbox could not be made, so the next task starts its own", "error", err)
@@ -181,9 +186,14 @@ func (p *Pool) fill(ctx context.Context, k kind, most int) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	s, err := p.make(ctx, k)
-	if err != nil {
-		return errors.Join(err, p.host.At(filepath.Join(p.dir, draft)).Destroy(), p.destroy(s))
+	opened, ok := openImages(k.spec)
+	if !ok {
+		return nil
+	}
+	id := task.NewID()
+	s := spare{kind: k, dir: filepath.Join(p.dir, draft+id), made: time.Now(), images: opened, kill: func() error { return nil }}
+	if err := p.make(ctx, &s, id); err != nil {
+		return errors.Join(err, p.destroy(s))
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -191,25 +201,29 @@ func (p *Pool) fill(ctx context.Context, k kind, most int) error {
 	return nil
 }
 
-func (p *Pool) make(ctx context.Context, k kind) (spare, error) {
+// make keeps s fit to be destroyed, however far it gets.
+func (p *Pool) make(ctx context.Context, s *spare, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	id, at, spec := task.NewID(), filepath.Join(p.dir, draft), k.spec
-	s := spare{kind: k, dir: filepath.Join(p.dir, id), made: time.Now(), kill: func() error { return nil }}
-	spec.Hostname = "sluice-" + id
+	spec := s.spec
+	spec.Hostname, spec.Unpinned = "sluice-"+id, true
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {
-		return s, err
+		return err
 	}
-	if err := k.driver.Start(ctx, at, spec); err != nil {
-		return s, err
+	if err := s.driver.Start(ctx, s.dir, spec); err != nil {
+		return err
 	}
-	kill, err := k.driver.Killer(at)
+	kill, err := s.driver.Killer(s.dir)
 	if err != nil {
-		return s, err
+		return err
 	}
 	s.kill = kill
-	if err := rehearse(ctx, p.host.At(at), spec); err != nil {
-		return s, err
+	ready := filepath.Join(p.dir, id)
+	if err = rehearse(ctx, p.host.At(s.dir), spec); err == nil {
+		err = os.Rename(s.dir, ready)
 	}
-	return s, k.driver.Move(ctx, at, s.dir, spec)
+	if err == nil {
+		s.dir = ready
+	}
+	return err
 }

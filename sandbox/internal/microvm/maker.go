@@ -55,8 +55,10 @@ func (k Maker) Start(ctx context.Context, dir string, spec sandbox.Spec) error {
 	}
 	k.Kit = k.Kit.With(spec.Image)
 	m := k.manifest(spec)
-	if err := k.pin(ctx, dir, m); err != nil {
-		return err
+	if !spec.Unpinned {
+		if err := k.pin(ctx, dir, m); err != nil {
+			return err
+		}
 	}
 	err := k.withTemplate(ctx, m, func(template VM) error {
 		for _, name := range snapshotFiles {
