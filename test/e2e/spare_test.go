@@ -167,7 +167,7 @@ func TestASpareOfAPrunedImageIsNotUsed(t *testing.T) {
 	s.servePlainly()
 	s.configure(fmt.Sprintf("images: {tools: %q}", testimage.Layout(t, testimage.New(t, "amd64", nil, glibcLayer(t)))))
 	run := func() (pid int) {
-		id := s.start("image: tools" + oneStep("curl -fsS https://api.test/held"))
+		id := s.start("image: tools\nsteps: [{approve: true, run: 'true'}]")
 		ask := s.parked(id, 1)
 		pid = s.process(id).PID
 		s.out("approve", ask.ID)
