@@ -21,6 +21,9 @@ const (
 	shareFile = "share.json"
 	// lobbyStay is how long one call waits for room.
 	lobbyStay = 12 * time.Hour
+	// A call that waits applies again after reapply, since disk can be freed by anyone.
+	// A task that has not applied for absent is passed over until it does.
+	reapply, absent = 2 * time.Second, 5 * time.Second
 )
 
 // share is the limits of one task, or of several added up.
@@ -38,6 +41,10 @@ type berth struct {
 
 // lobby admits tasks, in the order that they came, while their limits add up to
 // no more than the host can hold (P10). The one exception is in mayBorrow.
+//
+// A worker runs only so many of the calls that wait, and Temporal does not hand them out
+// in order. So a task is admitted only in its own call, and one whose call is held back
+// cannot keep room, or its turn, from those that would make way for it.
 type lobby struct {
 	home *store.Home
 
@@ -45,7 +52,7 @@ type lobby struct {
 	// admitted is nil until it has been read from disk.
 	admitted map[string]berth
 	queue    []applicant
-	// moved is closed and replaced when a task is admitted from the queue.
+	// moved is closed and replaced when a task is admitted or leaves.
 	moved chan struct{}
 }
 
@@ -54,6 +61,8 @@ type applicant struct {
 	parent   string
 	wants    share
 	capacity config.Capacity
+	// applied is when it last did.
+	applied time.Time
 }
 
 // capacityOf fills in what the operator left to the host. Processors can be
@@ -120,26 +129,16 @@ func (l *lobby) mayBorrow(a applicant) bool {
 	return lends
 }
 
-// next returns the place of a task that can be admitted, or -1.
-func (l *lobby) next() int {
-	if len(l.queue) > 0 && l.queue[0].lacks(l.taken()) == "" {
-		return 0
-	}
-	return slices.IndexFunc(l.queue, l.mayBorrow)
+// first reports whether all that are ahead of a place in the queue are absent.
+func (l *lobby) first(place int) bool {
+	return !slices.ContainsFunc(l.queue[:place], func(a applicant) bool { return time.Since(a.applied) < absent })
 }
 
-// advance admits all the tasks that it can.
-func (l *lobby) advance() error {
-	for i := l.next(); i >= 0; i = l.next() {
-		t, held := l.queue[i].task, berth{l.queue[i].wants, l.queue[i].parent}
-		if err := store.WriteJSON(t.LivePath(shareFile), held); err != nil {
-			return err
-		}
-		l.admitted[t.ID()], l.queue = held, slices.Delete(l.queue, i, i+1)
+func (l *lobby) move() {
+	if l.moved != nil {
 		close(l.moved)
 		l.moved = make(chan struct{})
 	}
-	return nil
 }
 
 // apply puts a task in the queue, unless it is there. It says what the task waits
@@ -157,13 +156,22 @@ func (l *lobby) apply(a applicant) (waiting string, moved <-chan struct{}, err e
 	if lack := a.lacks(share{}); lack != "" {
 		return "", nil, task.Permanent(fmt.Errorf("it needs %s; lower its limits, or raise sandbox.capacity in sluice.yml", lack))
 	}
-	if l.place(id) < 0 {
-		l.queue = append(l.queue, a)
+	place := l.place(id)
+	if place < 0 {
+		place, l.queue = len(l.queue), append(l.queue, a)
 	}
-	if err := l.advance(); err != nil || l.place(id) < 0 {
-		return "", nil, err
+	l.queue[place].applied = time.Now()
+	lack := a.lacks(l.taken())
+	if lack == "" && l.first(place) || l.mayBorrow(a) {
+		held := berth{a.wants, a.parent}
+		if err := store.WriteJSON(a.task.LivePath(shareFile), held); err != nil {
+			return "", nil, err
+		}
+		l.admitted[id], l.queue = held, slices.Delete(l.queue, place, place+1)
+		l.move()
+		return "", nil, nil
 	}
-	if lack := a.lacks(l.taken()); lack != "" {
+	if lack != "" {
 		return "it needs " + lack + ", and others hold too much", l.moved, nil
 	}
 	return "tasks that came earlier are waiting for room", l.moved, nil
@@ -182,7 +190,7 @@ func (l *lobby) leave(t *store.Task) {
 	if i := l.place(t.ID()); i >= 0 {
 		l.queue = slices.Delete(l.queue, i, i+1)
 	}
-	_ = l.advance() // the task at the head meets the same error, and reports it
+	l.move()
 }
 
 // Admit reserves the task's limits on this host. If there is no room, it returns
@@ -212,7 +220,7 @@ func (r *Runner) Admit(ctx context.Context, ref task.Ref, wait bool, stop <-chan
 			}
 			select {
 			case <-moved:
-			case <-time.After(2 * time.Second): // disk can be freed by anyone
+			case <-time.After(reapply):
 			case <-stay:
 				return admission, nil
 			case <-stop:

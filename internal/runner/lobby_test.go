@@ -3,6 +3,7 @@ package runner
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice-run/sluice/internal/config"
 	"github.com/sluice-run/sluice/internal/store"
@@ -63,8 +64,29 @@ func TestSmallTasksDoNotStarveALargeOne(t *testing.T) {
 	l.waits(large, "memory")
 	l.waits(small, "came earlier")
 	l.lobby.leave(running.task)
-	l.waits(small, "memory")
+	l.waits(small, "came earlier")
 	l.waits(large, "")
+	l.waits(small, "memory")
+}
+
+// Its call may be behind those of all the others, until one of them is admitted.
+func TestATaskWhoseCallIsHeldBackKeepsNobodyOut(t *testing.T) {
+	l, whole := newLobbyTest(t), share{1, 4 * gib, gib}
+	running, heldBack, calling, last := l.applicant(whole), l.applicant(whole), l.applicant(whole), l.applicant(whole)
+	l.waits(running, "")
+	for _, a := range []applicant{heldBack, calling, last} {
+		l.waits(a, "memory")
+	}
+	l.lobby.leave(running.task)
+	l.waits(calling, "came earlier")
+	l.lobby.queue[0].applied = time.Now().Add(-absent)
+	l.waits(calling, "")
+
+	// It has kept its place.
+	l.waits(heldBack, "memory")
+	l.lobby.leave(calling.task)
+	l.waits(last, "came earlier")
+	l.waits(heldBack, "")
 }
 
 func TestATaskThatLeavesTheQueueMakesWay(t *testing.T) {
