@@ -135,10 +135,8 @@ func (l *lobby) first(place int) bool {
 }
 
 func (l *lobby) move() {
-	if l.moved != nil {
-		close(l.moved)
-		l.moved = make(chan struct{})
-	}
+	close(l.moved)
+	l.moved = make(chan struct{})
 }
 
 // apply puts a task in the queue, unless it is there. It says what the task waits
@@ -186,11 +184,14 @@ func (l *lobby) leave(t *store.Task) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_ = os.Remove(t.LivePath(shareFile)) // it may have none
-	delete(l.admitted, t.ID())
+	if _, in := l.admitted[t.ID()]; in {
+		delete(l.admitted, t.ID())
+		l.move()
+	}
 	if i := l.place(t.ID()); i >= 0 {
 		l.queue = slices.Delete(l.queue, i, i+1)
+		l.move()
 	}
-	l.move()
 }
 
 // Admit reserves the task's limits on this host. If there is no room, it returns
